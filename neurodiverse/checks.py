@@ -1,0 +1,73 @@
+"""Checks of users' arguments, with errors that name the argument and the cause."""
+
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+import joblib
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Seed = int | np.random.SeedSequence | np.random.Generator | np.random.RandomState | None
+
+
+def check_integer(name: str, value: Any, minimum: int) -> None:
+    """Require a whole number of at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+
+
+def check_number(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> None:
+    """Require a number from `low` to `high`."""
+    if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
+        raise ValueError(f"{name} must be a number from {low} to {high}, not {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    """Require one of some names."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"Unknown {name} {value!r}; choose from {', '.join(choices)}.")
+
+
+def count_workers(n_jobs: Any) -> int:
+    """Interpret ``n_jobs`` as scikit-learn does: None is one, and -1 is every core."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a number of workers, or -1 for all, not {n_jobs!r}.")
+    return int(n_jobs) if int(n_jobs) > 0 else max(1, joblib.cpu_count() + 1 + int(n_jobs))
+
+
+def as_generator(random_state: Seed) -> np.random.Generator:
+    """Interpret ``random_state``; None gives fresh randomness, never the global state."""
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"random_state must be a seed from 0, a Generator or None, not {random_state!r}."
+        ) from None
+
+
+def as_floats(name: str, values: ArrayLike) -> NDArray[np.float32]:
+    """Convert to a contiguous float32 array of any shape."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("it is complex")
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(values, dtype=np.float32)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+
+
+def as_matrix(name: str, values: ArrayLike) -> NDArray[np.float32]:
+    """Convert to a float32 matrix that has rows and columns, and is finite."""
+    matrix = as_floats(name, values)
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} must be 2-D, rows by columns, but has shape {matrix.shape}.")
+    if matrix.size == 0:
+        raise ValueError(f"{name} has no {'columns' if len(matrix) else 'rows'}.")
+    if not np.isfinite(matrix).all():
+        row, column = np.argwhere(~np.isfinite(matrix))[0]
+        cause = "NaN" if np.isnan(matrix[row, column]) else "infinite, or too large for float32"
+        raise ValueError(f"{name} must be finite, but row {row}, column {column} is {cause}.")
+    return matrix

@@ -1,0 +1,16 @@
+"""The functions that neurons are made of: one record for each activation and each output."""
+
+from neurodiverse.functions.activations import ACTIVATIONS
+from neurodiverse.functions.outputs import OUTPUTS
+from neurodiverse.functions.records import Function, Registry
+from neurodiverse.functions.sets import Functions, FunctionSet, function_set
+
+__all__ = [
+    "ACTIVATIONS",
+    "OUTPUTS",
+    "Function",
+    "FunctionSet",
+    "Functions",
+    "Registry",
+    "function_set",
+]

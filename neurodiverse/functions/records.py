@@ -1,0 +1,65 @@
+"""What is known about a function, and the numbered list that genomes point into."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from neurodiverse.jit import inline
+from neurodiverse.simd import Lanes
+
+Definition = Callable[..., Lanes]
+
+
+@dataclass(frozen=True)
+class Function:
+    """An activation or an output function.
+
+    Attributes
+    ----------
+    name : str
+        What users call it.
+    value : callable
+        Its definition, which runs both compiled and on NumPy arrays.
+    in_thesis : bool
+        Whether it belongs to the thesis's set.
+    """
+
+    name: str
+    value: Definition
+    in_thesis: bool
+
+
+class Registry:
+    """The functions of one kind. A function's number in a genome is its position here."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self._functions: list[Function] = []
+
+    def __iter__(self) -> Iterator[Function]:
+        return iter(self._functions)
+
+    def __len__(self) -> int:
+        return len(self._functions)
+
+    def __getitem__(self, number: int) -> Function:
+        return self._functions[number]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names, in the order of the functions' numbers."""
+        return tuple(function.name for function in self)
+
+    def number(self, name: str) -> int:
+        """Return the number of the function called `name`."""
+        if name not in self.names:
+            raise ValueError(f"Unknown {self.kind} {name!r}; choose from {', '.join(self.names)}.")
+        return self.names.index(name)
+
+    def define(self, *, in_thesis: bool = False) -> Callable[[Definition], Definition]:
+        """Return a decorator that records a definition under its own name."""
+
+        def record(value: Definition) -> Definition:
+            self._functions.append(Function(value.__name__, inline(value), in_thesis))
+            return value
+
+        return record

@@ -1,0 +1,70 @@
+"""The one place that calls numba's compilers, so that all kernels share options and a safe cache.
+
+Kernels never allocate: callers hand them their working memory, which spares numba's reference
+counting. They are serial and release the GIL, so threads can share them.
+"""
+
+import functools
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(rb"^\s*from (neurodiverse[\w.]*) import", re.MULTILINE)
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls, at its first call, and cache it on disk."""
+    compiler = functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return cast(F, _cached(compiler, function, function))
+
+
+def helper(function: F) -> F:
+    """Let kernels call a function, which is compiled with them and stays plain Python outside."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def inline(function: F) -> F:
+    """Make a `helper` that is always inlined: a tiny one, or one that handles `Lanes`."""
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def callback(signature: Any, function: Callable[..., None], around: Callable[..., Any]) -> Any:
+    """Compile a closure `around` a function now; kernels call it through its ``address``."""
+    function.__qualname__ = f"{function.__name__}.{around.__name__}"
+    return _cached(functools.partial(numba.cfunc, signature, **_OPTIONS), function, around)
+
+
+def _cached(
+    compiler: Callable[..., Any], function: Callable[..., Any], callee: Callable[..., Any]
+) -> Any:
+    # numba names a cache file after the function, and checks that function's own file only.
+    # With a digest in the name, an edit to anything the kernel can reach is a cache miss.
+    function.__qualname__ += "." + _digest(function.__module__, callee.__module__)
+    try:
+        return compiler(cache=True)(function)
+    except RuntimeError:  # no folder is writable
+        return compiler(cache=False)(function)
+
+
+@functools.cache
+def _digest(*modules: str) -> str:
+    """Hash the modules' source and that of every module of ours they import, however remotely."""
+    sources: dict[str, bytes] = {}
+    pending = list(modules)
+    while pending:
+        module = pending.pop()
+        if module not in sources:
+            path = _PACKAGE.joinpath(*module.split(".")[1:])
+            path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+            sources[module] = path.read_bytes()
+            pending += [name.decode() for name in _IMPORT.findall(sources[module])]
+    return hashlib.sha256(b"".join(sources.values())).hexdigest()[:16]

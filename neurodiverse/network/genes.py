@@ -1,0 +1,100 @@
+"""The genome: a whole population as a few arrays."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurodiverse.jit import inline
+
+Floats = NDArray[np.float32]
+Indices = NDArray[np.intp]
+Errors = NDArray[np.float64]
+
+
+class Genes(NamedTuple):
+    """The genes of some networks, which the first axis of every array runs over.
+
+    The neurons are ``max_hidden`` hidden slots and then the outputs. The sources are the inputs and
+    then the hidden slots. A neuron reads the inputs and the active hidden neurons before it; its
+    other links are kept but ignored. It emits ``output(gain * activation + bias, shape)``.
+
+    Attributes
+    ----------
+    active : bool array of shape (n_networks, max_hidden)
+        Which hidden slots hold a neuron.
+    activation, output : int32 array of shape (n_networks, n_neurons)
+        The functions' numbers in their registries.
+    gain, bias, shape : float32 array of shape (n_networks, n_neurons)
+    linked : bool array of shape (n_networks, n_neurons, n_sources)
+    weight, centre : float32 array of shape (n_networks, n_neurons, n_sources)
+    """
+
+    active: NDArray[np.bool_]
+    activation: NDArray[np.int32]
+    output: NDArray[np.int32]
+    gain: Floats
+    bias: Floats
+    shape: Floats
+    linked: NDArray[np.bool_]
+    weight: Floats
+    centre: Floats
+
+    def map(self, function: Callable[[Any], Any]) -> "Genes":
+        """Apply a function to every array."""
+        return Genes(*map(function, self))
+
+
+def _layout(n_networks: int, n_inputs: int, max_hidden: int, n_outputs: int) -> list[Any]:
+    neurons = (n_networks, max_hidden + n_outputs)
+    links = (*neurons, n_inputs + max_hidden)
+    return [
+        ((n_networks, max_hidden), np.bool_),
+        *[(neurons, np.int32)] * 2,
+        *[(neurons, np.float32)] * 3,
+        (links, np.bool_),
+        *[(links, np.float32)] * 2,
+    ]
+
+
+def blank_genes(n_networks: int, n_inputs: int, max_hidden: int, n_outputs: int) -> Genes:
+    """Return genes that are all zero."""
+    layout = _layout(n_networks, n_inputs, max_hidden, n_outputs)
+    return Genes(*(np.zeros(shape, dtype) for shape, dtype in layout))
+
+
+def check_layout(genes: Genes) -> None:
+    """Require arrays that fit each other, since kernels check no bounds."""
+    if genes.active.ndim != 2 or genes.weight.ndim != 3 or min(dimensions(genes)[::2]) < 1:
+        raise ValueError("The genes must describe networks with an input and an output.")
+    layout = _layout(len(genes.active), *dimensions(genes))
+    for name, array, (shape, dtype) in zip(Genes._fields, genes, layout, strict=True):
+        if array.shape != shape or array.dtype != dtype or not array.flags.c_contiguous:
+            raise ValueError(
+                f"genes.{name} must be a contiguous {np.dtype(dtype)} array of shape {shape}, "
+                f"not {array.dtype} of shape {array.shape}."
+            )
+
+
+@inline
+def dimensions(genes: Genes) -> tuple[int, int, int]:
+    """Return the numbers of inputs, hidden slots and outputs."""
+    max_hidden = genes.active.shape[1]
+    return genes.weight.shape[2] - max_hidden, max_hidden, genes.weight.shape[1] - max_hidden
+
+
+@inline
+def is_present(genes: Genes, network: int, neuron: int) -> bool:
+    """Tell whether a neuron is an output or an active hidden one."""
+    return neuron >= genes.active.shape[1] or bool(genes.active[network, neuron])
+
+
+def live_links(genes: Genes) -> NDArray[np.bool_]:
+    """Return the links that carry a signal, of shape (n_networks, n_neurons, n_sources)."""
+    n_inputs, max_hidden, n_outputs = dimensions(genes)
+    forward = np.tri(max_hidden + n_outputs, n_inputs + max_hidden, n_inputs - 1, dtype=bool)
+    live: NDArray[np.bool_] = genes.linked & forward
+    live[:, :max_hidden] &= genes.active[:, :, None]
+    live[:, :, n_inputs:] &= genes.active[:, None, :]
+    return live

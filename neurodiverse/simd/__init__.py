@@ -1,0 +1,27 @@
+"""Vector arithmetic for numba: one value holds a whole tile of rows.
+
+Code written with operators and NumPy's functions compiles to vector instructions when it is given
+`Lanes`, and the same code runs as plain Python on arrays.
+"""
+
+from neurodiverse.simd.elementary import exp, log1p, sin, tanh
+from neurodiverse.simd.lanes import WIDTH, Lanes, lane_sum
+from neurodiverse.simd.memory import aligned_zeros, gather, load, store
+from neurodiverse.simd.processor import call, flush_denormals, restore_denormals
+
+__all__ = [
+    "WIDTH",
+    "Lanes",
+    "aligned_zeros",
+    "call",
+    "exp",
+    "flush_denormals",
+    "gather",
+    "lane_sum",
+    "load",
+    "log1p",
+    "restore_denormals",
+    "sin",
+    "store",
+    "tanh",
+]

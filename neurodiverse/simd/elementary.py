@@ -1,0 +1,76 @@
+"""NumPy's transcendental functions on `Lanes`, as polynomials: libm has no vector forms.
+
+The coefficients are minimax fits with a relative error below 1e-7 on the reduced range.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.extending import overload
+
+from neurodiverse.jit import inline
+from neurodiverse.simd.lanes import Lanes, lanes, power_of_two
+
+# Constants in parts whose multiples are exact in float32, so that range reduction loses nothing.
+_LN2_HIGH = 0.693359375
+_LN2_LOW = math.log(2) - _LN2_HIGH
+_PI_HIGH = 3.140625
+_PI_MIDDLE = 0.0009675025939941406
+_PI_LOW = math.pi - _PI_HIGH - _PI_MIDDLE
+
+
+def _stands_for(ufunc: np.ufunc) -> Callable[[Callable[[Lanes], Lanes]], Any]:
+    def register(function: Callable[[Lanes], Lanes]) -> Any:
+        options = {"forceinline": True, "_nrt": False}
+        overload(ufunc, options, strict=False)(lambda x: function if x == lanes else None)
+        return function
+
+    return register
+
+
+@inline
+def _clip(x: Lanes, low: float, high: float) -> Lanes:
+    return np.minimum(np.maximum(x, low), high)
+
+
+@_stands_for(np.exp)
+def exp(x: Lanes) -> Lanes:
+    """Return e ** x, which is 0 below -87.7 and infinite above 88.3."""
+    x = _clip(x, -88.0, 89.0)
+    doublings = np.rint(x * (1 / math.log(2)))
+    r = x - doublings * _LN2_HIGH - doublings * _LN2_LOW
+    tail = 0.166676365 + r * (0.0418979629 + r * 0.00829030772)
+    return (1 + r * (0.999999707 + r * (0.499991493 + r * tail))) * power_of_two(doublings)
+
+
+@_stands_for(np.tanh)
+def tanh(x: Lanes) -> Lanes:
+    """Return the hyperbolic tangent."""
+    x = _clip(x, -9.0, 9.0)
+    u = x * x
+    above = 1 + u * (0.13383979 + u * (0.00349899457 + u * (2.06612407e-5 + u * 1.34197974e-8)))
+    below = 1 + u * (0.467173004 + u * (0.0258902005 + u * (3.29103604e-4 + u * 7.80471813e-7)))
+    return x * above / below
+
+
+@_stands_for(np.sin)
+def sin(x: Lanes) -> Lanes:
+    """Return the sine; beyond |x| = 1e5 it loses accuracy but stays within [-1, 1]."""
+    half_turns = np.rint(x * (1 / math.pi))
+    r = x - half_turns * _PI_HIGH - half_turns * _PI_MIDDLE - half_turns * _PI_LOW
+    r = _clip(r, -1.6, 1.6)
+    u = r * r
+    sine = r + r * u * (
+        -0.166666596 + u * (0.00833306625 + u * (-1.98096031e-4 + u * 2.60578111e-6))
+    )
+    return np.where(np.rint(half_turns * 0.5) == half_turns * 0.5, sine, -sine)
+
+
+@inline
+def log1p(x: Lanes) -> Lanes:
+    """Return log(1 + x) for x from 0 to 1."""
+    s = x / (2 + x)
+    u = s * s
+    return 2 * s * (1 + u * (0.333332081 + u * (0.200107635 + u * (0.14000905 + u * 0.140059813))))
