@@ -15,25 +15,55 @@ from neurodiverse.functions.activations import ACTIVATIONS
 from neurodiverse.functions.outputs import OUTPUTS
 from neurodiverse.functions.records import Definition, Function
 from neurodiverse.jit import callback
-from neurodiverse.simd import gather, load, store
+from neurodiverse.simd import all_rows, gather_numbers, gather_rows, load, skip_rows, store
 
 _FLOATS = types.CPointer(types.float32)
 _INDICES = types.CPointer(types.int32)
+# Every routine starts with a strip of tiles: their memory, their number, and the rows in each.
+_STRIP = (_FLOATS, types.intp, types.intp)
 
 
 def _activation_routine(value: Definition) -> Any:
-    def activate(tile: Any, sources: Any, weights: Any, centres: Any, n: int, out: Any) -> None:
-        store(out, 0, value(gather(tile, sources), weights, centres, n) if n > 0 else 0.0)
+    def activate(
+        tiles: Any,
+        n_tiles: int,
+        n_rows: int,
+        to_row: int,
+        n: int,
+        sources: Any,
+        weights: Any,
+        centres: Any,
+    ) -> None:
+        w, c = gather_numbers(weights, sources), gather_numbers(centres, sources)
+        for number in range(n_tiles):
+            tile = skip_rows(tiles, number * n_rows)
+            if n == 0:
+                store(tile, to_row, 0.0)
+            elif sources[n - 1] == n - 1:  # no gaps, so no need to look the sources up
+                store(tile, to_row, value(all_rows(tile), weights, centres, n))
+            else:
+                store(tile, to_row, value(gather_rows(tile, sources), w, c, n))
 
-    signature = types.void(_FLOATS, _INDICES, _FLOATS, _FLOATS, types.int32, _FLOATS)
+    signature = types.void(*_STRIP, types.intp, types.int32, _INDICES, _FLOATS, _FLOATS)
     return callback(signature, activate, around=value)
 
 
 def _output_routine(value: Definition) -> Any:
-    def emit(activation: Any, gain: float, bias: float, shape: float, out: Any) -> None:
-        store(out, 0, value(gain * load(activation, 0) + bias, shape))
+    def emit(
+        tiles: Any,
+        n_tiles: int,
+        n_rows: int,
+        from_row: int,
+        to_row: int,
+        gain: float,
+        bias: float,
+        shape: float,
+    ) -> None:
+        for number in range(n_tiles):
+            tile = skip_rows(tiles, number * n_rows)
+            store(tile, to_row, value(gain * load(tile, from_row) + bias, shape))
 
-    signature = types.void(_FLOATS, types.float32, types.float32, types.float32, _FLOATS)
+    signature = types.void(*_STRIP, types.intp, types.intp, *[types.float32] * 3)
     return callback(signature, emit, around=value)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from neurodiverse.jit import kernel
 from neurodiverse.network.genes import Errors, Floats, Genes, dimensions
-from neurodiverse.network.plan import Plan, blank_plan, forward, pack_links
+from neurodiverse.network.plan import Plan, blank_plan, count_values, forward, list_links
 from neurodiverse.network.tiles import count_tiles, fill_tile
 from neurodiverse.simd import (
     WIDTH,
@@ -61,7 +61,7 @@ def mean_squared_errors(genes: Genes, inputs: Floats, targets: Floats, n_rows: i
 
 
 def _blank_block(genes: Genes, n_tiles: int) -> Floats:
-    n_values = sum(dimensions(genes))
+    n_values = count_values(genes)
     fitting = max(1, _BLOCK_BYTES // (4 * WIDTH * n_values))
     return aligned_zeros(min(n_tiles, fitting), n_values, WIDTH)
 
@@ -73,16 +73,17 @@ _LANE_NUMBERS = np.arange(WIDTH, dtype=np.float32)
 def _predict(genes: Genes, plan: Plan, block: Floats, inputs: Floats, out: Floats) -> None:
     mode = flush_denormals()
     n_networks, n_rows, n_outputs = out.shape
-    first_output = block.shape[1] - n_outputs
+    first_output = genes.weight.shape[2]
     for start in range(0, count_tiles(n_rows), len(block)):
         stop = min(start + len(block), count_tiles(n_rows))
         for network in range(n_networks):
-            pack_links(genes, network, plan)
+            if network < len(inputs):
+                for number in range(start, stop):
+                    fill_tile(inputs[network], number, block[number - start])
+            list_links(genes, network, plan)
+            forward(genes, network, plan, block[: stop - start])
             for number in range(start, stop):
                 tile = block[number - start]
-                if network < len(inputs):
-                    fill_tile(inputs[network], number, tile)
-                forward(genes, network, plan, tile)
                 rows = out[network, number * WIDTH : (number + 1) * WIDTH]
                 for output in range(n_outputs):
                     for lane in range(len(rows)):
@@ -108,11 +109,11 @@ def _add_squared_errors(
             for column in range(n_inputs):
                 store(block[number - start], column, load(inputs[number], column))
         for network in range(len(totals)):
-            pack_links(genes, network, plan)
+            list_links(genes, network, plan)
+            forward(genes, network, plan, block[: stop - start])
             squares: Lanes = 0.0
             for number in range(start, stop):
                 tile = block[number - start]
-                forward(genes, network, plan, tile)
                 is_row = load(_LANE_NUMBERS, 0) < n_rows - number * WIDTH
                 for output in range(n_outputs):
                     miss = load(tile, n_inputs + max_hidden + output) - load(

@@ -6,22 +6,33 @@ Code written with operators and NumPy's functions compiles to vector instruction
 
 from neurodiverse.simd.elementary import exp, log1p, sin, tanh
 from neurodiverse.simd.lanes import WIDTH, Lanes, lane_sum
-from neurodiverse.simd.memory import aligned_zeros, gather, load, store
+from neurodiverse.simd.memory import (
+    aligned_zeros,
+    all_rows,
+    gather_numbers,
+    gather_rows,
+    load,
+    skip_rows,
+    store,
+)
 from neurodiverse.simd.processor import call, flush_denormals, restore_denormals
 
 __all__ = [
     "WIDTH",
     "Lanes",
     "aligned_zeros",
+    "all_rows",
     "call",
     "exp",
     "flush_denormals",
-    "gather",
+    "gather_numbers",
+    "gather_rows",
     "lane_sum",
     "load",
     "log1p",
     "restore_denormals",
     "sin",
+    "skip_rows",
     "store",
     "tanh",
 ]

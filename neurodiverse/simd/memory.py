@@ -9,16 +9,14 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
-from neurodiverse.simd.lanes import FLOATS, lanes
-
-_CACHE_LINE = 16  # float32 values
+from neurodiverse.simd.lanes import FLOATS, WIDTH, lanes
 
 
 def aligned_zeros(*shape: int) -> NDArray[np.float32]:
-    """Allocate zeros that start on a cache line, so that no vector load straddles two."""
+    """Allocate zeros at an address that suits `Lanes`."""
     size = math.prod(shape)
-    buffer = np.zeros(size + _CACHE_LINE, np.float32)
-    start = -(buffer.ctypes.data // buffer.itemsize) % _CACHE_LINE
+    buffer = np.zeros(size + WIDTH, np.float32)
+    start = -(buffer.ctypes.data // buffer.itemsize) % WIDTH
     return buffer[start : start + size].reshape(shape)
 
 
@@ -54,32 +52,65 @@ def store(typing_context: Any, memory: Any, row: Any, value: Any) -> Any:
     return types.void(memory, types.intp, lanes), emit
 
 
-class _GatheredType(types.Type):
-    """Chosen rows of a tile, which read like a list of `Lanes`."""
+@intrinsic
+def skip_rows(typing_context: Any, pointer: Any, n_rows: Any) -> Any:
+    """Move a pointer to float32 memory of shape (n, WIDTH) ahead by some rows."""
 
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(_row_pointer(context, builder, pointer, *args), args[0].type)
 
-_gathered = _GatheredType("Gathered")
-_MEMBERS = [("memory", types.CPointer(types.float32)), ("rows", types.CPointer(types.int32))]
-register_model(_GatheredType)(lambda manager, kind: models.StructModel(manager, kind, _MEMBERS))
+    return pointer(pointer, types.intp), emit
 
 
 @intrinsic
-def gather(typing_context: Any, memory: Any, rows: Any) -> Any:
-    """Return a view whose item i is ``load(memory, rows[i])``; both arguments are pointers."""
+def all_rows(typing_context: Any, pointer: Any) -> Any:
+    """Given a pointer into `aligned_zeros`, return a view whose item i is ``load(pointer, i)``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.make_tuple(builder, _gathered, args)
+        return builder.bitcast(args[0], FLOATS.as_pointer())
 
-    return _gathered(memory, rows), emit
+    return types.CPointer(lanes)(pointer), emit
 
+
+class _GatheredType(types.Type):
+    """Chosen items of some memory, which read like a list."""
+
+    def __init__(self, item: Any) -> None:
+        super().__init__(f"Gathered({item})")
+        self.item = item
+
+
+_MEMBERS = [("memory", types.CPointer(types.float32)), ("chosen", types.CPointer(types.int32))]
+register_model(_GatheredType)(lambda manager, kind: models.StructModel(manager, kind, _MEMBERS))
+
+
+def _gatherer(item: Any) -> Any:
+    view = _GatheredType(item)
+
+    def gather(typing_context: Any, memory: Any, chosen: Any) -> Any:
+        return view(memory, chosen), lambda context, builder, _, args: context.make_tuple(
+            builder, view, args
+        )
+
+    return intrinsic(gather)
+
+
+gather_rows = _gatherer(lanes)
+"""Given two pointers, return a view whose item i is ``load(memory, chosen[i])``."""
+
+gather_numbers = _gatherer(types.float32)
+"""Given two pointers, return a view whose item i is ``memory[chosen[i]]``."""
 
 type_callable(operator.getitem)(
-    lambda _: lambda view, i: lanes(view, types.intp) if view == _gathered else None
+    lambda _: (
+        lambda view, i: view.item(view, types.intp) if isinstance(view, _GatheredType) else None
+    )
 )
 
 
-@lower_builtin(operator.getitem, _gathered, types.intp)
+@lower_builtin(operator.getitem, _GatheredType, types.intp)
 def _gathered_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    memory, rows = (builder.extract_value(args[0], member) for member in range(2))
-    row = builder.load(builder.gep(rows, [args[1]]))
-    return builder.load(_row_pointer(context, builder, None, memory, row), align=4)
+    memory, chosen = (builder.extract_value(args[0], member) for member in range(2))
+    items = builder.bitcast(memory, context.get_value_type(signature.return_type).as_pointer())
+    position = builder.load(builder.gep(chosen, [args[1]]))
+    return builder.load(builder.gep(items, [position]), align=4)

@@ -1,0 +1,1 @@
+"""The DEAP loop, its operators, signatures and complexification."""

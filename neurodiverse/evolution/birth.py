@@ -1,0 +1,53 @@
+"""Random networks: the first generation, and a signature's samples."""
+
+import numpy as np
+
+from neurodiverse.checks import check_integer, check_number
+from neurodiverse.evolution.neurons import new_neuron, pick_slot, set_pair
+from neurodiverse.evolution.space import Rules, SearchSpace
+from neurodiverse.evolution.streams import Stream, new_streams, uniform
+from neurodiverse.jit import kernel
+from neurodiverse.network import Genes, Population, dimensions, is_present
+
+
+def random_population(
+    n: int, space: SearchSpace, rng: np.random.Generator, *, density: float | None = None
+) -> Population:
+    """Draw networks in which every output reads every hidden neuron.
+
+    Parameters
+    ----------
+    n : int
+        How many.
+    space : SearchSpace
+    rng : numpy.random.Generator
+    density : float, optional
+        The chance that a link from an input is live. By default each hidden neuron draws its own,
+        from one link to all, and the outputs start without skip links.
+
+    Returns
+    -------
+    Population
+    """
+    check_integer("n", n, 1)
+    if density is not None:
+        check_number("density", density, 0, 1)
+    genes = space.blank_genes(n)
+    _draw(genes, np.nan if density is None else float(density), space.rules, new_streams(n, rng))
+    return Population(genes)
+
+
+@kernel
+def _draw(genes: Genes, density: float, rules: Rules, streams: Stream) -> None:
+    _, max_hidden, n_outputs = dimensions(genes)
+    for network in range(len(streams)):
+        stream = streams[network]
+        # Mostly small: evolution adds neurons, and a signature's counts carry fewer idle ones.
+        n_extra = int(uniform(stream) ** 3 * (max_hidden - rules.min_hidden + 1))
+        for _ in range(rules.min_hidden + n_extra):
+            genes.active[network, pick_slot(genes, network, np.False_, stream)] = True
+        for neuron in range(max_hidden + n_outputs):
+            if is_present(genes, network, neuron):
+                new_neuron(genes, network, neuron, density, rules, stream)
+            else:
+                set_pair(genes, network, neuron, rules, 0)

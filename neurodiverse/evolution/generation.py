@@ -1,0 +1,66 @@
+"""One generation: a (mu + lambda) step with the toolbox's operators."""
+
+from typing import Any
+
+import numpy as np
+from deap.base import Toolbox
+
+from neurodiverse.evolution.repair import repair
+from neurodiverse.evolution.signature import Signature
+from neurodiverse.evolution.space import SearchSpace
+from neurodiverse.evolution.state import Result
+from neurodiverse.network import Indices, Population
+from neurodiverse.problems import Scorer
+
+
+def first_generation(
+    size: int,
+    space: SearchSpace,
+    signature: Signature | None,
+    toolbox: Toolbox,
+    score: Scorer,
+    rng: np.random.Generator,
+) -> Result:
+    """Start a run."""
+    population = repair(toolbox.population(size, space, rng), space)
+    errors = score(population)
+    order = np.argsort(errors, kind="stable")
+    state = Result(population.take(order), errors[order], space, signature, rng)
+    state.record(len(population))
+    return state
+
+
+def next_generation(state: Result, toolbox: Toolbox, score: Scorer) -> None:
+    """Advance a run by one generation."""
+    size, space, rng = len(state.population), state.space, state.rng
+    parents = _positions("select", toolbox.select(state.errors, size, rng), size)
+    children = toolbox.mate(state.population, parents, space, rng)
+    children = repair(toolbox.mutate(children, space, rng), space)
+
+    # Children come first and so win ties, which lets neutral changes spread.
+    errors = np.concatenate([score(children), state.errors])
+    survivors = _positions("survive", toolbox.survive(errors, size, rng), len(errors))
+    survivors = survivors[np.argsort(errors[survivors], kind="stable")]
+    if errors[survivors[0]] > errors.min():  # elitism, whatever the operator chose
+        survivors = np.append(errors.argmin(), survivors[:-1])
+
+    state.population = _take_from_both(children, state.population, survivors)
+    state.errors = errors[survivors]
+    state.record(len(children))
+
+
+def _positions(operator: str, chosen: Any, n: int) -> Indices:
+    found = np.asarray(chosen)
+    if found.ndim != 1 or found.dtype.kind not in "iu" or not 0 <= found.min() <= found.max() < n:
+        raise ValueError(f"toolbox.{operator} must return a list of positions from 0 to {n - 1}.")
+    return found
+
+
+def _take_from_both(first: Population, second: Population, positions: Indices) -> Population:
+    """Take from two populations as if they were one, without joining them."""
+    newcomers = np.flatnonzero(positions < len(first))
+    from_first, from_second = positions[newcomers], positions - len(first)
+    genes = second.genes.map(lambda array: array.take(from_second, axis=0, mode="clip"))
+    for array, source in zip(genes, first.genes, strict=True):
+        array[newcomers] = source.take(from_first, axis=0)
+    return Population(genes)

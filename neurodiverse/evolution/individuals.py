@@ -1,0 +1,85 @@
+"""Networks as DEAP individuals: flat lists of floats, made on demand."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from deap.base import Fitness
+from numpy.typing import NDArray
+
+from neurodiverse.evolution.repair import repair
+from neurodiverse.evolution.space import SearchSpace
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS
+from neurodiverse.network import Genes, Population
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class ErrorFitness(Fitness):
+    """A DEAP fitness of one value, the error, which is minimised."""
+
+    weights = (-1.0,)
+
+
+class Individual(list[float]):
+    """A network as a list of floats with a ``fitness``, as stock DEAP operators expect.
+
+    Parameters
+    ----------
+    values : iterable of float
+    """
+
+    def __init__(self, values: Iterable[float] = ()) -> None:
+        super().__init__(values)
+        self.fitness = ErrorFitness()
+
+
+def encode(population: Population) -> list[Individual]:
+    """Turn networks into DEAP individuals.
+
+    The genes follow each other in the order of `Genes`. A switch is ±0.5 and a function's number
+    is in the middle of its unit interval, so small noise changes neither.
+
+    Parameters
+    ----------
+    population : Population
+
+    Returns
+    -------
+    list of Individual
+    """
+    offsets = {"b": -0.5, "i": 0.5, "f": 0.0}
+    parts = [
+        array.reshape(len(population), -1) + offsets[array.dtype.kind] for array in population.genes
+    ]
+    return [Individual(values) for values in np.hstack(parts).tolist()]
+
+
+def decode(individuals: Sequence[Sequence[float]], space: SearchSpace) -> Population:
+    """Turn lists of floats into networks. Any finite values give a valid network of the space.
+
+    Parameters
+    ----------
+    individuals : sequence of sequences of float, of shape (n_networks, n_genes)
+    space : SearchSpace
+
+    Returns
+    -------
+    Population
+    """
+    genes = space.blank_genes(len(individuals))
+    sizes = [int(np.prod(array.shape[1:])) for array in genes]
+    values = np.asarray(individuals, np.float64)
+    if values.shape != (len(individuals), sum(sizes)) or not np.isfinite(values).all():
+        raise ValueError(f"Expected a list of individuals, each of {sum(sizes)} finite numbers.")
+    parts = np.split(values, np.cumsum(sizes)[:-1], axis=1)
+    for name, array, part in zip(Genes._fields, genes, parts, strict=True):
+        array[...] = _interpret(name, part).reshape(array.shape)
+    return repair(Population(genes), space)
+
+
+def _interpret(gene: str, values: NDArray[np.float64]) -> NDArray[np.generic]:
+    if gene in {"active", "linked"}:
+        return values > 0
+    if gene in {"activation", "output"}:
+        return np.floor(values) % len(ACTIVATIONS if gene == "activation" else OUTPUTS)
+    return values.clip(-_LARGEST, _LARGEST)

@@ -1,0 +1,158 @@
+"""`evolve`: the loop over generations."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from deap.base import Toolbox
+from tqdm.auto import tqdm
+
+from neurodiverse.checks import Seed, as_generator, check_integer, check_number
+from neurodiverse.evolution.conditions import CONDITIONS, Condition, condition_name
+from neurodiverse.evolution.generation import first_generation, next_generation
+from neurodiverse.evolution.pool import Pool
+from neurodiverse.evolution.signature import Signature, sample_signature
+from neurodiverse.evolution.space import SearchSpace
+from neurodiverse.evolution.state import Result
+from neurodiverse.evolution.toolbox import completed
+from neurodiverse.functions import Functions
+from neurodiverse.problems import WORST, Problem, check_problem, threaded
+
+Callback = Callable[[Result], bool | None]
+
+
+def evolve(
+    problem: Problem,
+    *,
+    condition: str | Condition = "All",
+    generations: int = 100,
+    population_size: int = 150,
+    min_hidden: int = 1,
+    max_hidden: int = 5,
+    functions: Functions | None = None,
+    signature: Signature | None = None,
+    toolbox: Toolbox | None = None,
+    target_error: float | None = None,
+    max_time: float | None = None,
+    callbacks: Sequence[Callback] = (),
+    n_jobs: int | None = None,
+    verbose: bool = False,
+    random_state: Seed = None,
+) -> Result:
+    """Evolve networks: their weights, functions, shape parameters, links and neurons.
+
+    Parameters
+    ----------
+    problem : Problem
+        Such as ``Supervised(X, y)``.
+    condition : str or Condition, default "All"
+        How the pool of functions starts and grows: a name in `CONDITIONS`, or your own.
+    generations : int, default 100
+        The most generations to breed after the random first one.
+    population_size : int, default 150
+    min_hidden, max_hidden : int, default 1 and 5
+        The least and the most hidden neurons.
+    functions : {"all", "thesis"} or list of str, optional
+        By default those of `signature`, if one is given, and otherwise all.
+    signature : Signature, optional
+        If the condition needs one and none is given, it is sampled first.
+    toolbox : deap.base.Toolbox, optional
+        Operators to use instead of the defaults; see `default_toolbox`.
+    target_error : float, optional
+        Stop once the best error is at or below this.
+    max_time : float, optional
+        Start no generation after this many seconds.
+    callbacks : sequence of callable, optional
+        Each is called with the `Result` after every generation; returning True stops the run.
+    n_jobs : int, optional
+        Threads that score the networks; -1 is every core. It never changes the result.
+    verbose : bool, default False
+        Show a progress bar.
+    random_state : int or numpy.random.Generator, optional
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> import neurodiverse as nd
+    >>> X = [[-1, -1], [-1, 1], [1, -1], [1, 1]]
+    >>> result = nd.evolve(nd.Supervised(X, [0, 1, 1, 0]), target_error=1e-4, random_state=0)
+    >>> (result.best.predict(X) > 0.5).ravel().tolist()
+    [False, True, True, False]
+    """
+    check_problem(problem)
+    check_integer("population_size", population_size, 2)
+    is_finished = _stopping_rule(generations, target_error, max_time, callbacks)
+    if not isinstance(condition, Condition):
+        condition = CONDITIONS[condition_name(condition)]
+    everything = _full_pool(functions, signature)
+    space = SearchSpace(problem.n_inputs, problem.n_outputs, min_hidden, max_hidden, everything)
+    space.check_size(population_size)
+    toolbox = completed(Toolbox() if toolbox is None else toolbox)
+    rng = as_generator(random_state)
+
+    if signature is None and condition.needs_signature:
+        signature = sample_signature(
+            problem,
+            functions=everything.functions,
+            min_hidden=min_hidden,
+            max_hidden=max_hidden,
+            n_jobs=n_jobs,
+            random_state=rng,
+        )
+    space = replace(space, pool=condition.first_pool(everything.functions, signature))
+
+    with (
+        threaded(getattr(toolbox, "evaluate", problem.evaluate), n_jobs) as score,
+        tqdm(total=generations, unit="gen", disable=not verbose) as progress,
+    ):
+        state = first_generation(population_size, space, signature, toolbox, score, rng)
+        while not is_finished(state):
+            if condition.is_due(state.pool, state.logbook):
+                state.space = replace(state.space, pool=condition.grow(state.pool, signature, rng))
+            next_generation(state, toolbox, score)
+            progress.set_postfix_str(f"error {state.error:.4g}, {state.pool}", refresh=False)
+            progress.update()
+    if state.error >= WORST:
+        raise ValueError("No network had a finite error. Are the inputs and targets scaled?")
+    return state
+
+
+def _full_pool(functions: Functions | None, signature: Signature | None) -> Pool:
+    if signature is None:
+        return Pool.full("all" if functions is None else functions)
+    if not isinstance(signature, Signature):
+        raise TypeError(f"signature must be a Signature, not a {type(signature).__name__}.")
+    pool = Pool.full(signature.functions if functions is None else functions)
+    if pool.functions != signature.functions:
+        raise ValueError("The signature was sampled over other functions than `functions`.")
+    return pool
+
+
+def _stopping_rule(
+    generations: int,
+    target_error: float | None,
+    max_time: float | None,
+    callbacks: Sequence[Callback],
+) -> Callable[[Result], bool]:
+    check_integer("generations", generations, 0)
+    if target_error is not None:
+        check_number("target_error", target_error)
+    if max_time is not None:
+        check_number("max_time", max_time, low=0)
+    if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+        raise TypeError("callbacks must be a list of functions.")
+    start = time.monotonic()
+
+    def is_finished(state: Result) -> bool:
+        requests = [callback(state) for callback in callbacks]
+        return (
+            any(requests)
+            or state.generation >= generations
+            or (target_error is not None and state.error <= target_error)
+            or (max_time is not None and time.monotonic() - start >= max_time)
+        )
+
+    return is_finished

@@ -1,0 +1,139 @@
+"""Mutation: one random change to every network."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurodiverse.checks import check_number
+from neurodiverse.evolution.neurons import (
+    count_hidden,
+    count_sources,
+    new_link,
+    new_neuron,
+    pick_neuron,
+    pick_slot,
+    pick_source,
+    set_pair,
+)
+from neurodiverse.evolution.space import Rules, SearchSpace, choices_for
+from neurodiverse.evolution.streams import Stream, bell, below, log_uniform, new_streams, uniform
+from neurodiverse.jit import helper, kernel
+from neurodiverse.network import Genes, Population, dimensions, is_present
+
+_LEAST_STEP, _GREATEST_STEP = 0.03, 1.5
+_NEURON_STEP = 0.2  # a gain or a bias moves less than a weight, since it acts on every link
+
+
+def mutate(
+    population: Population,
+    space: SearchSpace,
+    rng: np.random.Generator,
+    *,
+    link_rate: float = 0.2,
+    function_rate: float = 0.1,
+    neuron_rate: float = 0.1,
+) -> Population:
+    """Change every network in one way, in place.
+
+    A network that gets none of the three structural changes gets Gaussian noise of a random size
+    on some of its weights, centres, gains, biases and shape parameters.
+
+    Parameters
+    ----------
+    population : Population
+    space : SearchSpace
+    rng : numpy.random.Generator
+    link_rate : float, default 0.2
+        The share of networks that gain or lose a link.
+    function_rate : float, default 0.1
+        The share in which a neuron changes its activation or its output function.
+    neuron_rate : float, default 0.1
+        The share that gain, lose or replace a hidden neuron.
+
+    Returns
+    -------
+    Population
+        The same object.
+    """
+    space.check_shapes(population)
+    rates = {"link_rate": link_rate, "function_rate": function_rate, "neuron_rate": neuron_rate}
+    for name, rate in rates.items():
+        check_number(name, rate, 0, 1)
+    check_number("The sum of the mutation rates", round(sum(rates.values()), 9), 0, 1)
+    limits = np.cumsum(list(rates.values()), dtype=np.float64)
+    _mutate(population.genes, limits, space.rules, new_streams(len(population), rng))
+    return population
+
+
+@kernel
+def _mutate(genes: Genes, limits: NDArray[np.float64], rules: Rules, streams: Stream) -> None:
+    for network in range(len(streams)):
+        stream = streams[network]
+        draw = uniform(stream)
+        if draw < limits[0]:
+            _toggle_link(genes, network, stream)
+        elif draw < limits[1]:
+            if not _change_function(genes, network, rules, stream):
+                _perturb(genes, network, stream)
+        elif draw < limits[2]:
+            _change_neurons(genes, network, rules, stream)
+        else:
+            _perturb(genes, network, stream)
+
+
+@helper
+def _perturb(genes: Genes, network: int, stream: Stream) -> None:
+    """Add noise to one neuron or to all; a random step size needs no tuning to the problem."""
+    step = log_uniform(stream, _LEAST_STEP, _GREATEST_STEP)
+    share = log_uniform(stream, 1 / genes.weight.shape[2], 4.0)  # of the links; often all
+    first = pick_neuron(genes, network, stream)
+    whole = uniform(stream) < 0.5
+    for neuron in range(genes.gain.shape[1]):
+        if neuron == first or (whole and is_present(genes, network, neuron)):
+            for source in range(count_sources(genes, neuron)):
+                if genes.linked[network, neuron, source] and uniform(stream) < share:
+                    genes.weight[network, neuron, source] += step * bell(stream)
+                    genes.centre[network, neuron, source] += step * bell(stream)
+            genes.gain[network, neuron] *= 1 + _NEURON_STEP * step * bell(stream)
+            genes.bias[network, neuron] += _NEURON_STEP * step * bell(stream)
+            genes.shape[network, neuron] += _NEURON_STEP * step * bell(stream)
+
+
+@helper
+def _toggle_link(genes: Genes, network: int, stream: Stream) -> None:
+    neuron = pick_neuron(genes, network, stream)
+    source = pick_source(genes, network, neuron, stream)
+    if genes.linked[network, neuron, source]:
+        genes.linked[network, neuron, source] = False
+    else:
+        new_link(genes, network, neuron, source, log_uniform(stream, 0.1, 1.0), stream)
+
+
+@helper
+def _change_function(genes: Genes, network: int, rules: Rules, stream: Stream) -> bool:
+    """Move a neuron to another pair, if there is one; to one that keeps a function, if it can."""
+    neuron = pick_neuron(genes, network, stream)
+    start, stop = choices_for(genes, neuron, rules)
+    chosen, best = -1, 0.0
+    for choice in range(start, stop):
+        same_activation = rules.pairs[choice, 0] == genes.activation[network, neuron]
+        same_output = rules.pairs[choice, 1] == genes.output[network, neuron]
+        priority = uniform(stream) + (same_activation or same_output)
+        if priority >= best and not (same_activation and same_output):
+            chosen, best = choice, priority
+    if chosen >= 0:
+        set_pair(genes, network, neuron, rules, chosen)
+    return chosen >= 0
+
+
+@helper
+def _change_neurons(genes: Genes, network: int, rules: Rules, stream: Stream) -> None:
+    n_inputs, max_hidden, n_outputs = dimensions(genes)
+    n_hidden = count_hidden(genes, network)
+    if n_hidden > rules.min_hidden and uniform(stream) < 0.25:
+        genes.active[network, pick_slot(genes, network, np.True_, stream)] = False
+        return
+    slot = pick_slot(genes, network, n_hidden == max_hidden, stream)
+    new_neuron(genes, network, slot, np.nan, rules, stream)
+    # A weak first link lets the newcomer try its luck without wrecking what works.
+    reader = max_hidden + below(stream, n_outputs)
+    new_link(genes, network, reader, n_inputs + slot, 0.3, stream)

@@ -1,0 +1,167 @@
+"""Problem signatures: which functions do well on a problem before any training."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurodiverse.checks import Seed, as_generator, check_choice, check_integer
+from neurodiverse.evolution.birth import random_population
+from neurodiverse.evolution.pool import Pair, Pool
+from neurodiverse.evolution.space import SearchSpace
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS, Functions, FunctionSet
+from neurodiverse.network import Errors, Population
+from neurodiverse.problems import Problem, check_problem, threaded
+
+Table = NDArray[np.float64]
+Ranking = Literal["likelihood", "error"]
+
+
+@dataclass(frozen=True, eq=False)
+class Signature:
+    """How often each function occurs in the best random networks, and the error that goes with it.
+
+    An associated error is the median error of all sampled networks with such a hidden neuron, or
+    NaN if there was none.
+
+    Attributes
+    ----------
+    functions : FunctionSet
+        The names of the arrays' rows (activations) and columns (outputs).
+    joint : array of shape (n_activations, n_outputs)
+        Each pair's share of the hidden neurons of the best networks.
+    pair_error : array of shape (n_activations, n_outputs)
+    activation_error : array of shape (n_activations,)
+    output_error : array of shape (n_outputs,)
+    n_evaluations : int
+        How many networks were scored.
+    """
+
+    functions: FunctionSet
+    joint: Table
+    pair_error: Table
+    activation_error: Table
+    output_error: Table
+    n_evaluations: int
+
+    @property
+    def activation_likelihood(self) -> Table:
+        """The disjoint likelihood of each activation, of shape (n_activations,)."""
+        return np.asarray(self.joint.sum(axis=1))
+
+    @property
+    def output_likelihood(self) -> Table:
+        """The disjoint likelihood of each output, of shape (n_outputs,)."""
+        return np.asarray(self.joint.sum(axis=0))
+
+    def pairs(self, by: Ranking = "likelihood") -> list[Pair]:
+        """Rank the pairs, best first, by "likelihood" or "error"; the other breaks ties."""
+        pairs = list(product(self.functions.activations, self.functions.outputs))
+        return [pairs[i] for i in _rank(self.joint.ravel(), self.pair_error.ravel(), by)]
+
+    def activations(self, by: Ranking = "likelihood") -> list[str]:
+        """Rank the activations, as `pairs` does the pairs."""
+        order = _rank(self.activation_likelihood, self.activation_error, by)
+        return [self.functions.activations[i] for i in order]
+
+    def outputs(self, by: Ranking = "likelihood") -> list[str]:
+        """Rank the outputs, as `pairs` does the pairs."""
+        order = _rank(self.output_likelihood, self.output_error, by)
+        return [self.functions.outputs[i] for i in order]
+
+    def __repr__(self) -> str:
+        likeliest = ", ".join(f"{output}({activation})" for activation, output in self.pairs()[:3])
+        return f"<Signature of {self.n_evaluations:,} networks; likeliest {likeliest}>"
+
+
+def _rank(likelihood: Table, error: Table, by: Ranking) -> list[int]:
+    check_choice("ranking", by, ("likelihood", "error"))
+    unlikeliness = -likelihood.round(12)  # equal counts must tie, however they were summed
+    keys = (error, unlikeliness) if by == "likelihood" else (unlikeliness, error)
+    return list(np.lexsort(keys))
+
+
+def sample_signature(
+    problem: Problem,
+    *,
+    functions: Functions = "all",
+    n_networks: int = 1000,
+    n_trials: int = 30,
+    min_hidden: int = 1,
+    max_hidden: int = 5,
+    n_jobs: int | None = None,
+    random_state: Seed = None,
+) -> Signature:
+    """Score random, untrained networks, and count the hidden neurons of each trial's best.
+
+    Parameters
+    ----------
+    problem : Problem
+        Built from training rows only.
+    functions : {"all", "thesis"} or list of str, default "all"
+    n_networks : int, default 1000
+        The number of networks in a trial.
+    n_trials : int, default 30
+    min_hidden, max_hidden : int, default 1 and 5
+    n_jobs : int, optional
+        Threads that score the networks; -1 is every core. It never changes the result.
+    random_state : int or numpy.random.Generator, optional
+
+    Returns
+    -------
+    Signature
+
+    Examples
+    --------
+    >>> import numpy as np, neurodiverse as nd
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> signature = nd.sample_signature(nd.Supervised(X, X[:, 0] * X[:, 1]), random_state=0)
+    >>> signature.activations()[0]
+    'product'
+    """
+    check_problem(problem)
+    check_integer("n_networks", n_networks, 1)
+    check_integer("n_trials", n_trials, 1)
+    pool = Pool.full(functions)
+    space = SearchSpace(problem.n_inputs, problem.n_outputs, min_hidden, max_hidden, pool)
+    rng = as_generator(random_state)
+
+    winners, usage, errors = [], [], []
+    with threaded(problem.evaluate, n_jobs) as score:
+        for _ in range(n_trials):
+            population = random_population(n_networks, space, rng)
+            counts = _count_pairs(population, pool.functions)
+            errors.append(score(population))
+            winners.append(counts[errors[-1].argmin()].copy())
+            usage.append(counts > 0)
+
+    uses, error = np.concatenate(usage), np.concatenate(errors)
+    return Signature(
+        pool.functions,
+        joint=np.sum(winners, axis=0) / np.sum(winners),
+        pair_error=_median_errors(uses, error),
+        activation_error=_median_errors(uses.any(axis=2), error),
+        output_error=_median_errors(uses.any(axis=1), error),
+        n_evaluations=len(error),
+    )
+
+
+def _count_pairs(population: Population, functions: FunctionSet) -> NDArray[np.intp]:
+    """Count hidden neurons, by network, activation and output."""
+    genes = population.genes
+    networks, slots = np.nonzero(genes.active)
+    counts = np.zeros((len(population), len(ACTIVATIONS), len(OUTPUTS)), np.intp)
+    np.add.at(
+        counts, (networks, genes.activation[networks, slots], genes.output[networks, slots]), 1
+    )
+    rows = [ACTIVATIONS.number(name) for name in functions.activations]
+    columns = [OUTPUTS.number(name) for name in functions.outputs]
+    return counts[:, rows][:, :, columns]
+
+
+def _median_errors(uses: Any, errors: Errors) -> Table:
+    columns = uses.reshape(len(uses), -1).T
+    medians = [np.median(errors[used]) if used.any() else np.nan for used in columns]
+    return np.reshape(medians, uses.shape[1:])

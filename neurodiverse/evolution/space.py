@@ -1,0 +1,98 @@
+"""The search space: which networks are valid at a moment of a run."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurodiverse.checks import check_integer
+from neurodiverse.evolution.pool import Pool
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS
+from neurodiverse.jit import inline
+from neurodiverse.network import Genes, Population, blank_genes, dimensions
+
+MAX_LINKS = 500_000_000
+"""The most possible links in a population; each takes 9 bytes."""
+
+
+class Rules(NamedTuple):
+    """A search space as kernels read it."""
+
+    min_hidden: int
+    n_hidden_pairs: int
+    pairs: NDArray[np.int32]  # function numbers: the hidden neurons' choices, then the outputs'
+    allowed: NDArray[np.bool_]  # the same as a table: hidden or output, activation, output function
+
+
+@dataclass(frozen=True)
+class SearchSpace:
+    """The networks that operators may produce.
+
+    Parameters
+    ----------
+    n_inputs, n_outputs : int
+    min_hidden, max_hidden : int, default 1 and 5
+        The least and the most hidden neurons.
+    pool : Pool, default every pair of every function
+    """
+
+    n_inputs: int
+    n_outputs: int
+    min_hidden: int = 1
+    max_hidden: int = 5
+    pool: Pool = field(default_factory=Pool.full)
+
+    def __post_init__(self) -> None:
+        for name in ("n_inputs", "n_outputs", "min_hidden"):
+            check_integer(name, getattr(self, name), 1)
+        check_integer("max_hidden", self.max_hidden, 1)
+        if self.max_hidden < self.min_hidden:
+            raise ValueError(f"min_hidden={self.min_hidden} exceeds max_hidden={self.max_hidden}.")
+
+    @cached_property
+    def rules(self) -> Rules:
+        """The space as kernels read it."""
+        pairs = self.pool.pairs + Pool.full(self.pool.functions).pairs
+        numbers = np.array([(ACTIVATIONS.number(a), OUTPUTS.number(o)) for a, o in pairs], np.int32)
+        allowed = np.zeros((2, len(ACTIVATIONS), len(OUTPUTS)), bool)
+        allowed[np.repeat([0, 1], [len(self.pool), len(pairs) - len(self.pool)]), *numbers.T] = True
+        return Rules(int(self.min_hidden), len(self.pool), numbers, allowed)
+
+    @property
+    def max_links(self) -> int:
+        """The size of one network's link mask."""
+        return int(self.max_hidden + self.n_outputs) * int(self.n_inputs + self.max_hidden)
+
+    def check_size(self, n_networks: int) -> None:
+        """Refuse a population that would exhaust memory."""
+        if int(n_networks) * self.max_links > MAX_LINKS:
+            raise ValueError(
+                f"{n_networks:,} networks of {self.max_links:,} possible links each pass the limit "
+                f"of {MAX_LINKS:,} links; lower the population size or max_hidden."
+            )
+
+    def blank_genes(self, n_networks: int) -> Genes:
+        """Return genes of the right shapes that are all zero."""
+        self.check_size(n_networks)
+        return blank_genes(n_networks, self.n_inputs, self.max_hidden, self.n_outputs)
+
+    def check_shapes(self, population: Population) -> None:
+        """Require a population with this space's inputs, hidden slots and outputs."""
+        if not isinstance(population, Population):
+            raise TypeError(f"Expected a Population, not a {type(population).__name__}.")
+        found, wanted = (
+            dimensions(population.genes),
+            (self.n_inputs, self.max_hidden, self.n_outputs),
+        )
+        if found != wanted:
+            raise ValueError(f"Expected (inputs, hidden slots, outputs) of {wanted}, not {found}.")
+
+
+@inline
+def choices_for(genes: Genes, neuron: int, rules: Rules) -> tuple[int, int]:
+    """Return where in ``rules.pairs`` the pairs that a neuron may have start and stop."""
+    if neuron < genes.active.shape[1]:
+        return 0, rules.n_hidden_pairs
+    return rules.n_hidden_pairs, len(rules.pairs)

@@ -1,0 +1,53 @@
+"""The operators that `evolve` calls, in a DEAP Toolbox."""
+
+from deap.base import Toolbox
+
+from neurodiverse.evolution.birth import random_population
+from neurodiverse.evolution.crossover import mate
+from neurodiverse.evolution.mutation import mutate
+from neurodiverse.evolution.selection import select_best, select_tournament
+
+_DEFAULTS = {
+    "population": random_population,
+    "select": select_tournament,
+    "mate": mate,
+    "mutate": mutate,
+    "survive": select_best,
+}
+
+
+def default_toolbox() -> Toolbox:
+    """Return the default operators, for you to replace some and pass them to `evolve`.
+
+    Each works on a whole population at once:
+
+    - ``population(n, space, rng)`` returns the first generation.
+    - ``select(errors, k, rng)`` returns the positions of `k` parents.
+    - ``mate(population, parents, space, rng)`` returns a new population of children.
+    - ``mutate(children, space, rng)`` returns them changed, and may work in place.
+    - ``survive(errors, k, rng)`` returns the positions, among children and then parents, of the
+      next generation.
+    - ``evaluate(population)``, if you register it, scores in the problem's stead.
+
+    Returns
+    -------
+    deap.base.Toolbox
+
+    Examples
+    --------
+    >>> import neurodiverse as nd
+    >>> toolbox = nd.default_toolbox()
+    >>> toolbox.register("mutate", toolbox.mutate, link_rate=0.4)
+    """
+    return completed(Toolbox())
+
+
+def completed(toolbox: Toolbox) -> Toolbox:
+    """Return a copy of a toolbox, with the default for each operator that it lacks."""
+    if not isinstance(toolbox, Toolbox):
+        raise TypeError(f"toolbox must be a deap.base.Toolbox, not a {type(toolbox).__name__}.")
+    copy = Toolbox()
+    for name, operator in _DEFAULTS.items():
+        copy.register(name, operator)
+    vars(copy).update(vars(toolbox))
+    return copy

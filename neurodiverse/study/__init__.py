@@ -1,0 +1,1 @@
+"""The thesis's experiment: every condition on every data set, and its report."""

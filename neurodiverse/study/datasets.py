@@ -1,0 +1,186 @@
+"""The study's data sets, and how each is split into training and test rows."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.datasets import load_diabetes, load_iris
+from sklearn.preprocessing import StandardScaler
+
+from neurodiverse.checks import check_choice
+from neurodiverse.study.table import read_table
+
+Numbers = NDArray[np.floating]
+
+TOP = 0.9
+"""The target of the last class; that of the first is 0."""
+N_FOLDS = 10
+MAX_CLASSES = 50
+_SPIRAL_POINTS = 300
+_SPIRAL_TURNS = 1.5
+
+
+class Split(NamedTuple):
+    """One run's rows, standardised by the training rows alone."""
+
+    X_train: Numbers
+    y_train: Numbers
+    X_test: Numbers
+    y_test: Numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Rows whose classes are numeric targets, and the study's settings for them."""
+
+    name: str
+    description: str
+    X: Numbers
+    y: Numbers
+    test_rows: Literal["fold", "same", "fresh spiral"] = "fold"
+    max_hidden: int = 5
+
+    @property
+    def title(self) -> str:
+        """The name in tables and charts."""
+        return "diabetes (stand-in)" if self.name == "diabetes" else self.name
+
+    @property
+    def is_cross_validated(self) -> bool:
+        """Whether the runs' training rows overlap."""
+        return self.test_rows == "fold"
+
+    @property
+    def n_members(self) -> int:
+        """How many of the best networks are averaged."""
+        return 10 if self.is_cross_validated else 1
+
+    @property
+    def digest(self) -> str:
+        """A fingerprint of the rows."""
+        return hashlib.sha256(self.X.tobytes() + self.y.tobytes()).hexdigest()[:16]
+
+    def split(self, run: int, seed: int) -> Split:
+        """Return the rows of a run, which are the same under every condition."""
+        if self.test_rows == "fold":
+            repeat, fold = divmod(run, N_FOLDS)
+            held_out = _stratified_folds(self.y, np.random.default_rng([seed, repeat])) == fold
+            train, test = (
+                (self.X[~held_out], self.y[~held_out]),
+                (self.X[held_out], self.y[held_out]),
+            )
+        elif self.test_rows == "fresh spiral":
+            rng = np.random.default_rng([seed, run])
+            train, test = (double_spiral(_SPIRAL_POINTS, _SPIRAL_TURNS, rng) for _ in range(2))
+        else:
+            train = test = self.X, self.y
+        scale = StandardScaler().fit(train[0]).transform
+        return Split(scale(train[0]), train[1], scale(test[0]), test[1])
+
+
+def _stratified_folds(y: Numbers, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Deal each class's shuffled rows to the folds in turn, however few they are."""
+    by_class = np.lexsort((rng.random(len(y)), y))
+    return np.argsort(by_class) % N_FOLDS
+
+
+def double_spiral(n_points: int, turns: float, rng: np.random.Generator) -> tuple[Numbers, Numbers]:
+    """Sample Lang and Witbrock's two spirals uniformly along their arms.
+
+    Parameters
+    ----------
+    n_points : int
+        Half of them lie on each arm.
+    turns : float
+        The original has three.
+    rng : numpy.random.Generator
+
+    Returns
+    -------
+    X : array of shape (n_points, 2)
+    y : array of shape (n_points,)
+        0 or 0.9.
+    """
+    # An arm starts at radius 0.5 and gains 2 with each turn.
+    angles = np.linspace(0, 2 * np.pi * turns, 1000)
+    lengths = np.cumsum(np.hypot(0.5 + angles / np.pi, 1 / np.pi))
+    angle = np.interp(rng.uniform(lengths[0], lengths[-1], n_points), lengths, angles)
+    arm = np.arange(n_points) % 2
+    radius = (0.5 + angle / np.pi) * (1 - 2 * arm)
+    return np.column_stack([radius * np.sin(angle), radius * np.cos(angle)]), TOP * arm
+
+
+def _xor() -> Dataset:
+    X, y = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, TOP, TOP, 0])
+    return Dataset("xor", "The four rows are both training and test set.", X, y, "same")
+
+
+def _spiral() -> Dataset:
+    description = (
+        f"Two spirals of {_SPIRAL_TURNS} turns; {_SPIRAL_POINTS} training and {_SPIRAL_POINTS} "
+        "test points, drawn anew for each run. The thesis sampled an image instead, so its "
+        "figures do not compare."
+    )
+    no_rows = np.empty((0, 2)), np.empty(0)
+    return Dataset("spiral", description, *no_rows, "fresh spiral", max_hidden=15)
+
+
+def _iris() -> Dataset:
+    X, classes = load_iris(return_X_y=True)
+    description = "Fisher's irises: 150 rows of 4 features; the targets are 0, 0.5 and 0.9."
+    return Dataset("iris", description, X, np.array([0, 0.5, TOP])[classes])
+
+
+def _sonar() -> Dataset:
+    table = read_table(Path(__file__).parent / "data" / "sonar.csv", "Class")
+    description = "Gorman and Sejnowski's sonar returns (CC BY 4.0): 208 rows of 60 features."
+    return Dataset("sonar", description, table.features, TOP * table.classes)
+
+
+def _diabetes() -> Dataset:
+    X, progression = load_diabetes(return_X_y=True, scaled=False)
+    description = (
+        "A stand-in for the thesis's withdrawn Pima data, so its figures do not compare: Efron et "
+        "al.'s disease progression, 442 rows of 10 features, split into two classes at the median."
+    )
+    return Dataset("diabetes", description, X, TOP * (progression > np.median(progression)))
+
+
+BUILT_IN: dict[str, Callable[[], Dataset]] = {
+    "xor": _xor,
+    "spiral": _spiral,
+    "iris": _iris,
+    "sonar": _sonar,
+    "diabetes": _diabetes,
+}
+
+
+def load_dataset(name: str) -> Dataset:
+    """Load a built-in data set."""
+    check_choice("dataset", name.lower(), BUILT_IN)
+    return BUILT_IN[name.lower()]()
+
+
+def load_csv(path: Path, target: str) -> Dataset:
+    """Load a user's table, with its classes spaced evenly from 0 to 0.9."""
+    table = read_table(path, target)
+    (n_rows, n_features), n_classes = table.features.shape, len(table.labels)
+    if n_rows < N_FOLDS:
+        raise ValueError(f"{path} has {n_rows} rows, but {N_FOLDS} folds need at least {N_FOLDS}.")
+    if not 2 <= n_classes <= (most := min(MAX_CLASSES, n_rows // 2)):
+        raise ValueError(
+            f"The target must hold from 2 to {most} classes, but column {target!r} has {n_classes} "
+            f"different values in {n_rows} rows."
+        )
+    description = (
+        f"{n_rows} rows of {n_features} features. The classes, spaced evenly from 0 to {TOP}: "
+        f"{', '.join(table.labels)}."
+    )
+    if table.left_out:
+        description += f" Left out, as it only numbers the rows: {', '.join(table.left_out)}."
+    name = f"{path.stem}.csv" if path.stem.lower() in BUILT_IN else path.stem
+    return Dataset(name, description, table.features, TOP * table.classes / (n_classes - 1))

@@ -1,0 +1,99 @@
+"""Running a study's trials on every core, and continuing an interrupted one."""
+
+from collections.abc import Iterable, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import joblib
+import pandas as pd
+from tqdm.auto import tqdm
+
+from neurodiverse.checks import check_integer, count_workers
+from neurodiverse.evolution.conditions import CONDITIONS, condition_name
+from neurodiverse.evolution.loop import evolve
+from neurodiverse.problems import Supervised
+from neurodiverse.storage import write_atomically
+from neurodiverse.study.datasets import BUILT_IN, Dataset
+from neurodiverse.study.escaping import for_spreadsheet
+from neurodiverse.study.folder import Folder
+from neurodiverse.study.trial import Run, run_trial
+
+MAX_RUNS = 10_000
+
+
+class Study(NamedTuple):
+    """All that decides a study's results."""
+
+    datasets: list[Dataset]
+    conditions: list[str]
+    n_runs: int
+    seed: int
+
+    @classmethod
+    def of(
+        cls, datasets: Iterable[Dataset], conditions: Sequence[str] | None, n_runs: int, seed: int
+    ) -> "Study":
+        """Check the settings, and put the names in the standard order, each once."""
+        check_integer("--runs", n_runs, 1)
+        check_integer("--seed", seed, 0)
+        if n_runs > MAX_RUNS:
+            raise ValueError(f"--runs is limited to {MAX_RUNS:,}.")
+        wanted = {condition_name(name) for name in conditions or CONDITIONS}
+        by_name = {dataset.name: dataset for dataset in datasets}
+        return cls(
+            [by_name[name] for name in BUILT_IN | by_name if name in by_name],
+            [name for name in CONDITIONS if name in wanted],
+            n_runs,
+            seed,
+        )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What an output folder remembers of the study."""
+        return {
+            "data sets": [dataset.name for dataset in self.datasets],
+            "data fingerprints": [dataset.digest for dataset in self.datasets],
+            "conditions": self.conditions,
+            "runs": self.n_runs,
+            "seed": self.seed,
+        }
+
+
+def run_study(study: Study, out: Path, n_jobs: int | None = -1) -> pd.DataFrame:
+    """Run the trials that the folder lacks, write ``runs.csv``, and return a row for each run."""
+    count_workers(n_jobs)
+    folder = Folder(out, study.settings)
+    trials = list(product(range(len(study.datasets)), range(study.n_runs)))
+    finished = {trial: runs for trial in trials if (runs := folder.load(*trial))}
+    pending = [trial for trial in trials if trial not in finished]
+
+    pace = len(study.conditions)
+    try:
+        with tqdm(total=pace * len(trials), initial=pace * len(finished), unit="run") as progress:
+            if pending:
+                _compile_once(progress)
+            for (dataset, run), runs in joblib.Parallel(n_jobs, return_as="generator_unordered")(
+                joblib.delayed(_work)(study, trial) for trial in pending
+            ):
+                folder.save(dataset, run, runs)
+                finished[dataset, run] = runs
+                progress.update(pace)
+    finally:
+        rows = [run for trial in sorted(finished) for run in finished[trial]]
+        table = pd.DataFrame(rows, columns=Run._fields)
+        written = table.drop(columns="curve").assign(dataset=table["dataset"].map(for_spreadsheet))
+        write_atomically(out / "runs.csv", written.to_csv(index=False))
+    return table
+
+
+def _compile_once(progress: "tqdm[Any]") -> None:
+    """Fill the disk cache, so that the workers do not all compile the same kernels."""
+    progress.set_description("compiling")
+    evolve(Supervised([[0.0]], [0.0]), generations=1, random_state=0).best.predict([[0.0]])
+    progress.set_description("evolving")
+
+
+def _work(study: Study, trial: tuple[int, int]) -> tuple[tuple[int, int], list[Run]]:
+    dataset, run = trial
+    return trial, run_trial(study.datasets[dataset], run, study.conditions, study.seed)

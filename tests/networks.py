@@ -1,0 +1,32 @@
+"""Networks for tests, made without the library's operators."""
+
+import numpy as np
+
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS
+from neurodiverse.network import blank_genes
+
+
+def random_genes(rng, n_networks, n_inputs, max_hidden, n_outputs, density=0.5):
+    """Fill every gene, those of backward links and empty slots too."""
+    genes = blank_genes(n_networks, n_inputs, max_hidden, n_outputs)
+    genes.active[:] = rng.random(genes.active.shape) < 0.7
+    genes.linked[:] = rng.random(genes.linked.shape) < density
+    genes.activation[:] = rng.integers(len(ACTIVATIONS), size=genes.activation.shape)
+    genes.output[:] = rng.integers(len(OUTPUTS), size=genes.output.shape)
+    genes.shape[:] = rng.uniform(0.5, 1, genes.shape.shape)
+    for array in (genes.gain, genes.bias, genes.weight, genes.centre):
+        array[:] = rng.normal(scale=0.5, size=array.shape)
+    return genes
+
+
+def one_neuron(activation, output, n_inputs):
+    """An output neuron with unit gain and no link yet."""
+    genes = blank_genes(1, n_inputs, 1, 1)
+    genes.activation[0, 1] = ACTIVATIONS.number(activation)
+    genes.output[0, 1] = OUTPUTS.number(output)
+    genes.gain[0, 1], genes.shape[0, 1] = 1, 0.8
+    return genes
+
+
+def same_genes(first, second):
+    return all(map(np.array_equal, first.genes, second.genes))

@@ -1,0 +1,101 @@
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+
+import neurodiverse as nd
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS, compiled
+from neurodiverse.network import evaluator
+from tests.networks import random_genes
+
+
+@pytest.mark.parametrize(
+    ("build", "function"),
+    [(compiled._activation_routine, function) for function in ACTIVATIONS]
+    + [(compiled._output_routine, function) for function in OUTPUTS],
+    ids=ACTIVATIONS.names + OUTPUTS.names,
+)
+def test_routines_are_vector_code_without_library_calls(build, function):
+    routine = build(function.value)
+    fresh = numba.njit(routine._sig, error_model="numpy", _nrt=False)(routine._pyfunc)
+    ir = fresh.inspect_llvm(fresh.signatures[0])
+    body = ir[ir.index("\ndefine ") :].split("\n}\n")[0]
+    arithmetic = [line for line in body.splitlines() if " = fmul" in line or " = fadd" in line]
+    assert any("<64 x float>" in line for line in arithmetic)
+    assert not any("x double>" in line for line in arithmetic)
+    assert all("@llvm." in line for line in body.splitlines() if " call " in line)
+
+
+def test_the_evaluator_releases_the_gil(rng):
+    problem = nd.Supervised(rng.normal(size=(100_000, 10)), np.zeros(100_000))
+    genes = random_genes(rng, 300, 10, 5, 1)
+    totals = np.zeros(300)
+    arguments = (evaluator.blank_plan(genes), evaluator._blank_block(genes, 4))
+    table = (problem._inputs, problem._targets, problem.n_rows)
+    worker = threading.Thread(
+        target=evaluator._add_squared_errors, args=(genes, *arguments, *table, totals)
+    )
+    worker.start()
+    seen = set()
+    while worker.is_alive():
+        seen.add(totals[0])
+    assert len(seen) > 2  # nothing, the final sum, and partial sums read while the kernel ran
+
+
+def test_other_numba_code_is_unaffected():
+    @numba.njit
+    def ordinary(a):
+        np.abs(a, a)
+        return np.where(a > 0)[0].size + np.exp(a).sum() + np.tanh(a[0]) + np.minimum(a, 1)[1]
+
+    assert ordinary(np.array([0.0, 2.0])) == pytest.approx(ordinary.py_func(np.array([0.0, 2.0])))
+
+
+PROBE = """
+from neurodiverse.network import tiles
+import numpy as np
+print(tiles.tile_rows(np.arange(3, dtype=np.float32)[:, None])[0, 0, -1])
+print(sum(tiles._fill_tiles.stats.cache_hits.values()))
+"""
+
+
+@pytest.fixture
+def copy(tmp_path):
+    ignore = shutil.ignore_patterns("__pycache__")
+    return Path(shutil.copytree(Path(nd.__file__).parent, tmp_path / "neurodiverse", ignore=ignore))
+
+
+def probe(copy, **environment):
+    env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    command = [sys.executable, "-B", "-c", PROBE]
+    return subprocess.check_output(
+        command, cwd=copy.parent, env=env | environment, text=True
+    ).split()
+
+
+def test_kernels_are_cached_and_a_stale_one_cannot_run(copy):
+    assert probe(copy) == ["2.0", "0"]
+    assert probe(copy) == ["2.0", "1"]
+    # The kernel has the width compiled in, from another file. A stale one would leave a zero.
+    lanes = copy / "simd" / "lanes.py"
+    lanes.write_text(lanes.read_text().replace("WIDTH = 64", "WIDTH = 128"))
+    assert probe(copy) == ["2.0", "0"]
+
+
+def test_kernels_run_when_no_folder_is_writable(copy):
+    # A file in the way blocks root as well, which permissions would not.
+    blocker = copy / "network" / "__pycache__"
+    blocker.touch()
+    for _ in range(2):
+        assert probe(copy, HOME=str(blocker), XDG_CACHE_HOME=str(blocker)) == ["2.0", "0"]
+
+
+def test_importing_loads_nothing_heavy():
+    code = "import sys, neurodiverse.cli; print(*{'numba', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

@@ -1,0 +1,150 @@
+from dataclasses import replace
+from itertools import pairwise, product
+
+import numpy as np
+import pytest
+from deap import tools
+
+import neurodiverse as nd
+from neurodiverse.functions import FunctionSet
+
+
+def run(problem, signature, condition, evaluate=None, toolbox=None):
+    """Return the pool of each generation, and the hidden pairs of every network scored in it."""
+    scored = []
+
+    def spy(population):
+        scored.append({pair for network in population for pair in network.hidden_pairs})
+        return (evaluate or problem.evaluate)(population)
+
+    toolbox = toolbox or nd.default_toolbox()
+    toolbox.register("evaluate", spy)
+    result = nd.evolve(
+        problem,
+        condition=condition,
+        signature=signature,
+        toolbox=toolbox,
+        generations=70,
+        population_size=20,
+        random_state=0,
+    )
+    return [set(pool.pairs) for pool in result.logbook.select("pool")], scored
+
+
+def sides(pairs):
+    return [set(side) for side in zip(*pairs, strict=True)]
+
+
+def growth_times(pools):
+    return [gen for gen, (old, new) in enumerate(pairwise(pools), 1) if old != new]
+
+
+@pytest.mark.parametrize("name", nd.CONDITIONS)
+def test_no_hidden_neuron_leaves_the_pool_and_steps_are_as_specified(problem, signature, name):
+    pools, scored = run(problem, signature, name)
+    assert all(used <= pool for used, pool in zip(scored, pools, strict=True))
+    for gen in growth_times(pools):
+        assert pools[gen] == set(product(*sides(pools[gen])))
+        for old, new, total in zip(sides(pools[gen - 1]), sides(pools[gen]), (7, 5), strict=True):
+            assert old <= new
+            assert len(new) == min(len(old) + 1, total)
+    if name != "All":
+        assert set().union(*scored) - pools[0]  # what the pool gains gets used
+
+
+def test_the_pool_binds_a_users_operator_too(problem, signature):
+    def scramble(children, space, rng):
+        children.genes.activation[:] = rng.integers(-3, 20, children.genes.activation.shape)
+        children.genes.active[:, 1:] = False
+        return children
+
+    toolbox = nd.default_toolbox()
+    toolbox.register("mutate", scramble)
+    pools, scored = run(problem, signature, "JSI", toolbox=toolbox)
+    assert all(used and used <= pool for used, pool in zip(scored, pools, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "first_size", "times"),
+    [
+        ("All", 35, []),
+        ("JSI", 3, [21, 41, 61]),
+        ("DSI", 9, [21, 41, 61]),
+        ("RBFI", 2, [21, 41, 61]),
+        *[(name, 1, [11, 21, 31, 41, 51, 61]) for name in ("JSI-R", "DSI-R", "JSI-FB", "DSI-FB")],
+    ],
+)
+def test_interval_schedules(problem, signature, name, first_size, times):
+    pools, _ = run(problem, signature, name)
+    assert (len(pools[0]), growth_times(pools)) == (first_size, times)
+
+
+@pytest.mark.parametrize("name", ["JSI-S", "DSI-S"])
+def test_stagnation_grows_the_pool_only_when_the_error_stalls(problem, signature, name):
+    # The error falls by a tenth in each generation up to the 30th, and then stays.
+    errors = (0.9 ** min(generation, 30) for generation in range(100))
+    pools, _ = run(problem, signature, name, lambda p: np.full(len(p), next(errors)))
+    assert growth_times(pools) == [36, 41, 46, 51, 56, 61]
+
+
+def test_stagnation_has_a_relative_tolerance():
+    log = tools.Logbook()
+    for error in (-100.0, -100.5, -100.9):
+        log.record(error=error, pool=1)
+    assert nd.Stagnation(patience=2, tolerance=0.01).is_due(log)
+    assert not nd.Stagnation(patience=2, tolerance=0.005).is_due(log)
+
+
+@pytest.fixture
+def known():
+    return nd.Signature(
+        FunctionSet(("inner_product", "euclidean", "std"), ("identity", "gaussian", "tanh")),
+        joint=np.array([[0.3, 0.0, 0.0], [0.0, 0.2, 0.2], [0.05, 0.0, 0.25]]),
+        pair_error=np.array([[1.0, 1, 1], [1, 3, 2], [1, 1, 1]]),
+        activation_error=np.array([1.0, 3, 2]),
+        output_error=np.array([3.0, 1, 2]),
+        n_evaluations=1,
+    )
+
+
+def first_pools(name, known, **changes):
+    condition = replace(nd.CONDITIONS[name], **changes)
+    first = condition.first_pool(known.functions, known)
+    return first, condition.grow(first, known, np.random.default_rng(0))
+
+
+def test_a_joint_start_takes_the_likeliest_pairs_and_error_breaks_ties(known):
+    first, _ = first_pools("JSI", known)
+    assert first.pairs == (("inner_product", "identity"), ("std", "tanh"), ("euclidean", "tanh"))
+
+
+def test_joint_growth_follows_likelihood(known):
+    _, second = first_pools("JSI-FB", known)
+    assert sides(second.pairs) == [{"inner_product", "std"}, {"identity", "tanh"}]
+
+
+def test_a_disjoint_start_follows_likelihood_and_grows_by_error(known):
+    first, second = first_pools("DSI-FB", known)
+    assert first.pairs == (("euclidean", "tanh"),)
+    assert sides(second.pairs) == [{"euclidean", "inner_product"}, {"tanh", "gaussian"}]
+
+
+def test_random_growth_varies(known, rng):
+    first, _ = first_pools("JSI-R", known)
+    assert len({nd.CONDITIONS["JSI-R"].grow(first, known, rng) for _ in range(50)}) == 4
+
+
+def test_the_radial_start(problem, signature):
+    pools, _ = run(problem, signature, nd.Condition("radial", trigger=None))
+    assert pools[-1] == {("euclidean", "gaussian"), ("euclidean", "gaussian_ii")}
+
+
+@pytest.mark.parametrize("trigger", [nd.Interval(1), nd.Stagnation(1, tolerance=1)])
+@pytest.mark.parametrize("order", ["random", "likelihood", "error"])
+@pytest.mark.parametrize("start", ["all", "joint", "disjoint", "radial"])
+def test_the_choices_combine_freely(problem, start, order, trigger):
+    condition = nd.Condition(start, 2, order, trigger)
+    result = nd.evolve(
+        problem, condition=condition, generations=12, population_size=4, random_state=0
+    )
+    assert result.pool.is_full

@@ -1,0 +1,181 @@
+import pickle
+import random
+
+import numpy as np
+import pytest
+from deap import base, tools
+
+import neurodiverse as nd
+from tests import oracle
+from tests.networks import same_genes
+
+SMALL = {"generations": 15, "population_size": 30, "random_state": 0}
+
+
+def test_it_learns_several_outputs_and_reports_its_true_error(rng):
+    X = rng.normal(size=(100, 3)).astype(np.float32)
+    y = np.column_stack([X[:, 0] * X[:, 1], np.abs(X[:, 2])])
+    runs = [nd.evolve(nd.Supervised(X, y), generations=200, random_state=s) for s in range(5)]
+    result = min(runs, key=lambda run: run.error)
+    true_error = np.mean((oracle.predict(result.best.genes, 0, X) - y) ** 2)
+    assert result.error == pytest.approx(true_error, rel=1e-3, abs=1e-7)
+    assert result.error < 0.02 * y.var()
+
+
+def test_the_logbook(problem):
+    result = nd.evolve(problem, **SMALL)
+    log = result.logbook
+    assert isinstance(log, tools.Logbook)
+    assert log.select("gen") == list(range(16))
+    assert log.select("nevals") == [30] * 16
+    assert log.select("error") == sorted(log.select("error"), reverse=True)
+    last = log[-1]
+    assert (last["hidden"], last["links"]) == (result.best.n_hidden, result.best.n_links)
+    assert last["median"] == np.median(result.errors)
+    assert last["pool"] == result.pool
+    assert f"{len(result.pool)} pairs" in str(log)
+    np.testing.assert_array_equal(problem.evaluate(result.population), result.errors)
+    assert pickle.loads(pickle.dumps(result)).error == result.error
+
+
+@pytest.mark.parametrize("n_jobs", [2, 7, 100, -1])
+def test_a_seed_gives_one_result_for_any_number_of_workers(problem, n_jobs):
+    alone = nd.evolve(problem, condition="JSI-R", **SMALL)
+    shared = nd.evolve(problem, condition="JSI-R", n_jobs=n_jobs, **SMALL)
+    assert same_genes(alone.population, shared.population)
+    assert list(alone.logbook) == list(shared.logbook)
+
+
+def test_other_seeds_give_other_results(problem):
+    errors = {nd.evolve(problem, **SMALL | {"random_state": s}).error for s in (0, 1, None, None)}
+    assert len(errors) == 4
+
+
+@pytest.mark.parametrize("random_state", [0, None])
+def test_global_random_state_is_left_alone(problem, random_state):
+    toolbox = nd.default_toolbox()
+    toolbox.register("select", nd.lift_selection(tools.selTournament, tournsize=3))
+    before = pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
+    nd.evolve(problem, condition="DSI", toolbox=toolbox, **SMALL | {"random_state": random_state})
+    assert pickle.dumps((random.getstate(), np.random.get_state())) == before  # noqa: NPY002
+
+
+def test_stopping(problem):
+    errors = nd.evolve(problem, **SMALL).logbook.select("error")
+    assert nd.evolve(problem, target_error=errors[9], **SMALL).generation == errors.index(errors[9])
+    assert nd.evolve(problem, max_time=0, **SMALL).generation == 0
+    seen = []
+    callbacks = [lambda state: state.generation == 3, lambda state: seen.append(state.generation)]
+    assert nd.evolve(problem, callbacks=callbacks, **SMALL).generation == 3
+    assert seen == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("verbose", [False, True])
+def test_the_progress_bar(problem, verbose, capsys):
+    nd.evolve(problem, verbose=verbose, **SMALL)
+    assert ("15/15" in capsys.readouterr().err) == verbose
+
+
+@pytest.mark.parametrize("name", ["population", "select", "mate", "mutate", "survive", "evaluate"])
+def test_every_operator_of_the_toolbox_is_called(problem, name):
+    original = problem.evaluate if name == "evaluate" else getattr(nd.default_toolbox(), name)
+    calls = []
+
+    def spy(*arguments):
+        calls.append(name)
+        return original(*arguments)
+
+    toolbox = base.Toolbox()
+    toolbox.register(name, spy)
+    assert nd.evolve(problem, toolbox=toolbox, **SMALL).error == nd.evolve(problem, **SMALL).error
+    assert len(calls) == {"population": 1, "evaluate": 16}.get(name, 15)
+
+
+def test_the_best_survives_an_operator_that_would_drop_it(problem):
+    toolbox = nd.default_toolbox()
+    toolbox.register("survive", nd.lift_selection(tools.selWorst))
+    errors = nd.evolve(problem, toolbox=toolbox, **SMALL).logbook.select("error")
+    assert errors == sorted(errors, reverse=True)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_an_error_that_is_not_finite_never_wins(problem, bad):
+    toolbox = nd.default_toolbox()
+    toolbox.register("evaluate", lambda p: np.where(p.n_hidden == 1, bad, problem.evaluate(p)))
+    assert nd.evolve(problem, toolbox=toolbox, **SMALL).best.n_hidden > 1
+    toolbox.register("evaluate", lambda p: np.full(len(p), bad))
+    with pytest.raises(ValueError, match="finite error"):
+        nd.evolve(problem, toolbox=toolbox, **SMALL)
+
+
+def test_overflowing_networks_lose(rng):
+    X = 1e6 * rng.normal(size=(30, 40))
+    result = nd.evolve(nd.Supervised(X, rng.random(30)), **SMALL)
+    assert np.isfinite(result.best.predict(X)).all()
+    assert result.error < 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"condition": "JSX"}, "Unknown condition 'JSX'; choose from All"),
+        ({"functions": "most"}, "functions must be"),
+        ({"functions": ["tanh", "relu"]}, "Unknown function 'relu'"),
+        ({"functions": ["tanh"]}, "needs an activation"),
+        ({"functions": ["std", "tanh"], "condition": "RBFI"}, "euclidean"),
+        ({"generations": -1}, "generations"),
+        ({"generations": 2.5}, "generations"),
+        ({"population_size": 1}, "population_size"),
+        ({"population_size": 10**9}, "limit"),
+        ({"min_hidden": 0}, "min_hidden"),
+        ({"min_hidden": 6}, "min_hidden=6 exceeds max_hidden=5"),
+        ({"target_error": np.nan}, "target_error"),
+        ({"max_time": -1}, "max_time"),
+        ({"n_jobs": 0}, "n_jobs"),
+        ({"random_state": "x"}, "random_state"),
+        ({"callbacks": print}, "callbacks"),
+        ({"toolbox": {}}, "toolbox"),
+        ({"signature": "JSI"}, "signature"),
+    ],
+)
+def test_bad_settings_are_refused_before_any_work(settings, message):
+    class Untouchable:
+        n_inputs = n_outputs = 1
+
+        def evaluate(self, population):
+            pytest.fail("work started")
+
+    with pytest.raises((ValueError, TypeError), match=message):
+        nd.evolve(Untouchable(), **{"condition": "JSI"} | settings)
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        ([1, 2], [1, 2], "X must be 2-D"),
+        (np.empty((0, 2)), [], "X has no rows"),
+        (np.empty((2, 0)), [1, 2], "X has no columns"),
+        ([[1], [2]], [1], "X has 2 rows, but y has 1"),
+        ([[1], [np.inf]], [1, 2], "row 1, column 0 is infinite"),
+        ([[1], [1e300]], [1, 2], "too large"),
+        ([[1], [2]], [np.nan, 2], "y must be finite, but row 0, column 0 is NaN"),
+        ([[1], [2]], ["a", "b"], "y must be an array of real numbers"),
+        ([[1], [2j]], [1, 2], "complex"),
+        ([[1], [2, 3]], [1, 2], "X must be an array of real numbers"),
+    ],
+)
+def test_bad_tables_are_refused(X, y, message):
+    with pytest.raises(ValueError, match=message):
+        nd.Supervised(X, y)
+
+
+def test_misfits_are_refused(problem, signature):
+    best = nd.evolve(problem, **SMALL).best
+    with pytest.raises(ValueError, match="X has 2 columns, but needs 3"):
+        best.predict([[1, 2]])
+    with pytest.raises(ValueError, match="do not fit"):
+        nd.Supervised([[1]], [1]).evaluate(best)
+    with pytest.raises(ValueError, match="other functions"):
+        nd.evolve(problem, signature=signature, functions="all")
+    with pytest.raises(TypeError, match="Supervised"):
+        nd.evolve(np.zeros((3, 2)))

@@ -1,0 +1,61 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from neurodiverse.study.analysis import analyse
+from neurodiverse.study.datasets import load_dataset
+from neurodiverse.study.findings import judge_findings
+from neurodiverse.study.statistics import holm, margin, paired_p_value, with_convergence
+
+
+def test_independent_runs_get_the_ordinary_t_test(rng):
+    a, b = rng.normal(size=(2, 30))
+    assert paired_p_value(a - b, False) == pytest.approx(stats.ttest_rel(a, b).pvalue)
+    interval = stats.ttest_1samp(a, 0).confidence_interval()
+    assert margin(a, False) == pytest.approx((interval.high - interval.low) / 2)
+
+
+def test_overlapping_folds_widen_the_test(rng):
+    gaps = rng.normal(0.5, size=30)
+    t = stats.ttest_1samp(gaps, 0).statistic / np.sqrt(1 + 30 / 9)
+    assert paired_p_value(gaps, True) == pytest.approx(2 * stats.t.sf(abs(t), 29))
+
+
+def test_equal_results_tie_and_a_constant_gap_does_not():
+    assert paired_p_value(np.zeros(5), True) == 1
+    assert paired_p_value(np.full(5, 1e-12), True) == 1
+    assert paired_p_value(np.full(5, 0.25), True) == 0
+
+
+def test_holm():
+    np.testing.assert_allclose(holm([0.04, 0.01, 0.03, 0.005, 0.9]), [0.09, 0.04, 0.09, 0.025, 0.9])
+
+
+def test_convergence_is_reaching_the_median_final_error_of_all():
+    runs = pd.DataFrame(
+        {
+            "condition": ["All", "All", "All", "JSI"],
+            "curve": [[9, 2, 1], [9, 5, 2], [9, 5, 3], [0]],
+            "signature_evaluations": [0, 0, 0, 30_000],
+        }
+    )
+    measured = with_convergence(runs)
+    assert measured["converged"].tolist() == [True, True, False, True]
+    assert measured["generations"].tolist() == [1, 2, 100, 0]
+    assert measured["evaluations"].tolist() == [300, 450, 15_150, 30_150]
+
+
+@pytest.mark.parametrize(
+    ("jsi", "verdict", "evidence"),
+    [(0.1, "held", "1 won"), (0.2, "not found", "1 tied"), (0.3, "not found", "1 lost")],
+)
+def test_a_finding_is_judged_either_way(jsi, verdict, evidence):
+    runs = pd.DataFrame(
+        {"condition": name, "run": run, "test_mse": error + 0.01 * run, "curve": [1.0]}
+        for name, error in (("JSI", jsi), ("DSI", 0.2))
+        for run in range(5)
+    ).assign(dataset="xor", signature_evaluations=0, test_accuracy=1.0)
+    [finding] = judge_findings({"xor": analyse(runs, load_dataset("xor"))})
+    assert finding[:3] == ("JSI beats DSI", "xor", verdict)
+    assert evidence in finding[3]

@@ -1,0 +1,166 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from neurodiverse.cli import main
+from neurodiverse.study import runner
+from neurodiverse.study.datasets import BUILT_IN, double_spiral, load_dataset
+from neurodiverse.study.trial import run_trial
+
+SMALL = ["--dataset", "xor", "IRIS", "--condition", "All", "--condition", "jsi", "--runs", "2"]
+
+
+def study(out, *arguments, jobs=1):
+    return main(["study", "--out", str(out), "--jobs", str(jobs), *map(str, arguments)])
+
+
+def results(out):
+    return pd.read_csv(out / "runs.csv").drop(columns="seconds")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    out = tmp_path_factory.mktemp("study")
+    assert study(out, *SMALL) == 0
+    return out
+
+
+def test_every_data_set_under_every_condition(tmp_path, capsys):
+    assert study(tmp_path, "--runs", 1) == 0
+    runs = results(tmp_path)
+    assert len(runs.groupby(["dataset", "condition"])) == len(runs) == 50
+    means = runs.groupby("dataset")[["train_mse", "baseline_mse"]].mean()
+    assert (means["train_mse"] < 0.7 * means["baseline_mse"]).all()
+    [all_row] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("All")]
+    assert [cell for cell in all_row.split() if "(" in cell] == ["(0.135)", "(0.071)", "(0.195)"]
+    report = (tmp_path / "report.md").read_text(encoding="utf-8")
+    assert "JSI converges best overall" in report
+    assert "nan" not in report
+    for chart in ("error", "convergence", "accuracy", "learning"):
+        assert (tmp_path / f"{chart}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_results_do_not_depend_on_the_workers(finished, tmp_path):
+    assert study(tmp_path, *SMALL, jobs=2) == 0
+    pd.testing.assert_frame_equal(results(tmp_path), results(finished))
+
+
+def test_an_interrupted_study_keeps_its_runs_and_continues(finished, tmp_path, monkeypatch):
+    calls = []
+
+    def interrupt_the_third(dataset, run, *others):
+        calls.append((dataset.name, run))
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return run_trial(dataset, run, *others)
+
+    monkeypatch.setattr(runner, "run_trial", interrupt_the_third)
+    assert study(tmp_path, *SMALL) == 130
+    assert len(results(tmp_path)) == 4
+    assert study(tmp_path, *SMALL) == 0
+    assert calls[3:] == [("iris", 0), ("iris", 1)]
+    pd.testing.assert_frame_equal(results(tmp_path), results(finished))
+
+
+def test_a_folder_of_format_1_opens(tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).parent / "data" / "study-format-1", tmp_path / "old")
+    monkeypatch.setattr(runner, "run_trial", lambda *_: pytest.fail("a finished run was repeated"))
+    assert study(tmp_path / "old", "--dataset", "xor", "--condition", "JSI", "--runs", 1) == 0
+    assert results(tmp_path / "old")["signature_evaluations"].tolist() == [30_000]
+
+
+@pytest.mark.parametrize(
+    "change", [["--runs", 3], ["--seed", 1], ["--dataset", "sonar"], ["--condition", "DSI"]]
+)
+def test_a_folder_with_other_settings_is_refused_and_untouched(finished, change, capsys):
+    before = contents(finished)
+    assert study(finished, *SMALL, *change) == 2
+    assert "other settings" in capsys.readouterr().err
+    assert contents(finished) == before
+
+
+def test_a_folder_of_other_files_is_refused(tmp_path, capsys):
+    (tmp_path / "runs.csv").write_text("mine")
+    assert study(tmp_path, *SMALL) == 2
+    assert "holds files, but no study" in capsys.readouterr().err
+    assert contents(tmp_path) == {tmp_path / "runs.csv": b"mine"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--dataset", "mnist"], "Unknown dataset 'mnist'"),
+        (["--condition", "best"], "Unknown condition 'best'"),
+        (["--runs", 0], "--runs"),
+        (["--jobs", 0], "n_jobs"),
+        (["--csv", "missing.csv", "--target", "y"], "no file missing.csv"),
+        (["--target", "y"], "go together"),
+    ],
+)
+def test_bad_arguments_get_a_message_before_any_work(tmp_path, arguments, message, capsys):
+    assert study(tmp_path / "out", *arguments) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_users_table_whose_text_stays_text(tmp_path, rng, capsys):
+    x = rng.normal(size=40)
+    table = pd.DataFrame({"x": x, "constant": 1, "kind": np.where(x > 0, "<b>", "a|b")})
+    path, out = tmp_path / "=$x^$.csv", tmp_path / "out"
+    table.to_csv(path)
+    arguments = ["--csv", path, "--condition", "All", "--runs", 2]
+    assert study(out, *arguments, "--target", "kind") == 0
+    assert results(out)["dataset"].tolist() == ["'=$x^$"] * 2
+    assert results(out)["test_accuracy"].min() >= 0.75
+    report = (out / "report.md").read_text(encoding="utf-8")
+    assert not any(text in report for text in ("<b>", "a|b", "$x"))
+
+    table.assign(x=-x).to_csv(path)
+    assert study(out, *arguments, "--target", "kind") == 2
+    assert "other settings" in capsys.readouterr().err
+    table[["constant", "x"]].to_csv(path)
+    assert study(out, *arguments, "--target", "x") == 2
+    assert "40 different values" in capsys.readouterr().err
+
+
+def test_test_rows_touch_nothing_but_the_test_error():
+    iris = load_dataset("iris")
+    numbered = replace(iris, X=np.arange(150.0)[:, None]).split(0, seed=0)
+    order = np.argsort(np.concatenate([numbered.X_train, numbered.X_test]).ravel())
+    is_test = order >= len(numbered.X_train)
+    spoiled = replace(iris, X=np.where(is_test[:, None], 1e60, iris.X))
+    [clean], [dirty] = (run_trial(dataset, 0, ["JSI"], 0) for dataset in (iris, spoiled))
+    assert (clean.curve, clean.train_mse) == (dirty.curve, dirty.train_mse)
+    assert clean.test_mse < dirty.test_mse < 4
+
+
+def test_ten_folds_test_every_row_once_and_repeats_differ():
+    sonar = load_dataset("sonar")
+    splits = [sonar.split(run, seed=0) for run in range(11)]
+    assert sum(len(split.y_test) for split in splits[:10]) == 208
+    assert {np.count_nonzero(split.y_test) for split in splits} == {9, 10}
+    assert not np.array_equal(splits[0].X_test, splits[10].X_test)
+
+
+@pytest.mark.parametrize(
+    ("name", "variance"), list(zip(BUILT_IN, [0.2025, 0.2025, 0.136, 0.202, 0.2025], strict=True))
+)
+def test_the_targets_are_the_thesis_s(name, variance):
+    assert load_dataset(name).split(0, seed=0).y_train.var() == pytest.approx(variance, abs=1e-3)
+
+
+def test_the_spiral_is_lang_and_witbrock_s_sampled_evenly(rng):
+    X, y = double_spiral(20_000, 3, rng)
+    radius = np.linalg.norm(X, axis=1)
+    angle = np.pi * (radius - 0.5) + np.pi * (y > 0)
+    np.testing.assert_allclose(X, radius[:, None] * np.c_[np.sin(angle), np.cos(angle)], atol=1e-9)
+    # Arc length grows with the square of the radius, which ends at 6.5.
+    assert np.mean(radius < 3.5) == pytest.approx((3.5**2 - 0.25) / (6.5**2 - 0.25), abs=0.015)

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from neurodiverse.study.table import read_table
+
+CLEAN = "length,mass,kind\n5.1,1200,b\n-0.25,30,a\n7,4,b\n"
+
+
+def read(tmp_path, content, target="kind"):
+    path = tmp_path / "table.csv"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_table(path, target)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " | "),
+        "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+        CLEAN.replace("1200", '"1,200"'),
+        CLEAN.replace("-", "\u2212").replace("1200", "1.2E+3"),
+        CLEAN.upper(),
+        CLEAN.replace("4,b", "4, B "),
+        "Weights by kind,,\nkind,2024\n\n" + CLEAN,
+        CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("7,", "length,mass,kind\n7,"),
+        ",length,mass,kind\n0,5.1,1200,b\n1,-0.25,30,a\n2,7,4,b\n",
+        "kind,length,mass\nb,5.1,1200\na,-.25,30\nb,7.,4",
+    ],
+)
+def test_files_as_people_save_them(tmp_path, content):
+    table = read(tmp_path, content)
+    np.testing.assert_array_equal(table.features, [[5.1, 1200], [-0.25, 30], [7, 4]])
+    np.testing.assert_array_equal(table.classes, [1, 0, 1])
+
+
+def test_numeric_classes_sort_as_numbers(tmp_path):
+    table = read(tmp_path, "x,kind\n5,10\n3,9\n4,10.0\n")
+    assert (table.classes.tolist(), table.labels) == ([1, 0, 1], ["9", "10"])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("length,kind\n", "no rows"),
+        ("length,mass\n1,2\n", "no column 'kind' among length, mass"),
+        ("kind\na\nb\n", "no column of features"),
+        ("kind,x,kind\na,1,b\n", "2 columns are called 'kind'"),
+        (CLEAN.replace("30", "heavy"), "line 3, column 'mass' is not a number: 'heavy'"),
+        (CLEAN.replace("30", "-inf"), "line 3, column 'mass' is infinite"),
+        (CLEAN.replace("30,a", "30,"), "line 3, column 'kind' has no value"),
+        (CLEAN.replace("30", "30,5"), "line 3 has 4 cells"),
+        (CLEAN.replace("30", '"3,5"'), "differ in decimal mark"),
+        ('x,kind\n"1,234",a\n5,b\n', "'1,234' on line 2 could be a decimal or thousands"),
+        ("x;kind\n1.234;a\n5;b\n", "could be a decimal or thousands"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_bad_and_ambiguous_files_name_the_cause(tmp_path, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, content)
