@@ -29,7 +29,8 @@ def mate(
     space : SearchSpace
     rng : numpy.random.Generator
     differential_rate : float, default 0.5
-        The share of children that take a step of differential evolution.
+        The share of children that take a step of differential evolution: half of them to midway
+        between parent and partner, the others along a partner's lead over a random network.
     graft_rate : float, default 0.2
         The share that take a hidden neuron from a partner. The other children are copies.
 
@@ -60,7 +61,9 @@ def _mate(
         stream = streams[child]
         partner = parents[below(stream, len(parents))]
         draw = uniform(stream)
-        if draw < differential_rate:
+        if draw < differential_rate / 2:
+            _differential_step(children, child, genes, partner, parents[child], 0.5)
+        elif draw < differential_rate:
             other = below(stream, len(genes.active))
             factor = 0.4 + 0.8 * uniform(stream)
             _differential_step(children, child, genes, partner, other, factor)

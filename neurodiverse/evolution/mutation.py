@@ -85,12 +85,14 @@ def _perturb(genes: Genes, network: int, stream: Stream) -> None:
     """Add noise to one neuron or to all; a random step size needs no tuning to the problem."""
     step = log_uniform(stream, _LEAST_STEP, _GREATEST_STEP)
     share = log_uniform(stream, 1 / genes.weight.shape[2], 4.0)  # of the links; often all
+    shrink = 1 - 0.5 * min(step * step, 1.0)  # offsets the noise, or idle weights would drift off
     first = pick_neuron(genes, network, stream)
     whole = uniform(stream) < 0.5
     for neuron in range(genes.gain.shape[1]):
         if neuron == first or (whole and is_present(genes, network, neuron)):
             for source in range(count_sources(genes, neuron)):
                 if genes.linked[network, neuron, source] and uniform(stream) < share:
+                    genes.weight[network, neuron, source] *= shrink
                     genes.weight[network, neuron, source] += step * bell(stream)
                     genes.centre[network, neuron, source] += step * bell(stream)
             genes.gain[network, neuron] *= 1 + _NEURON_STEP * step * bell(stream)

@@ -43,7 +43,7 @@ class Pool:
         return len(self.pairs)
 
     def __str__(self) -> str:
-        return f"{len(self)} pairs"
+        return f"{len(self)} pair{'s' * (len(self) > 1)}"
 
     def __contains__(self, pair: object) -> bool:
         return pair in self.pairs

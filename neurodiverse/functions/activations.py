@@ -3,8 +3,6 @@
 Each takes the inputs `x`, weights `w` and centres `c` of a neuron's `n` live links, with n >= 1.
 """
 
-import math
-
 import numpy as np
 
 from neurodiverse.functions.records import Registry
@@ -102,7 +100,7 @@ def manhattan(x: Lanes, w: Lanes, c: Lanes, n: int) -> Lanes:
 @ACTIVATIONS.define()
 def soft_product(x: Lanes, w: Lanes, c: Lanes, n: int) -> Lanes:
     """Π (1 + wx/√n), which keeps its size however many links there are."""
-    damping = np.float32(1 / math.sqrt(n))
+    damping = np.float32(n**-0.5)
     total = 1.0
     for i in range(n):
         total *= 1 + damping * w[i] * x[i]

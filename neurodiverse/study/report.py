@@ -81,7 +81,7 @@ def _section(analysis: Analysis) -> list[str]:
     tests = []
     for (first, second), pair in analysis.tests.groupby(["first", "second"], sort=False):
         tests.append([f"{first} - {second}"])
-        for test, style in zip(pair.itertuples(), ("+.4f", "+.1f"), strict=True):
+        for test, style in zip(pair.itertuples(), ("+z.4f", "+z.1f"), strict=True):
             tests[-1] += [format(test.difference, style), f"{test.p:.3f}", str(test.better)]
     if tests:
         headers = ["difference", "test MSE", "p", "better", "generations", "p", "better"]
