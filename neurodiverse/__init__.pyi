@@ -1,3 +1,5 @@
+from .estimators.classifier import DiverseClassifier as DiverseClassifier
+from .estimators.regressor import DiverseRegressor as DiverseRegressor
 from .evolution.birth import random_population as random_population
 from .evolution.conditions import CONDITIONS as CONDITIONS
 from .evolution.conditions import Condition as Condition

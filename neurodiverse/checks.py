@@ -29,12 +29,12 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
         raise ValueError(f"Unknown {name} {value!r}; choose from {', '.join(choices)}.")
 
 
-def count_workers(n_jobs: Any) -> int:
+def count_workers(n_jobs: Any, name: str = "n_jobs") -> int:
     """Interpret ``n_jobs`` as scikit-learn does: None is one, and -1 is every core."""
     if n_jobs is None:
         return 1
     if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be a number of workers, or -1 for all, not {n_jobs!r}.")
+        raise ValueError(f"{name} must be a number of workers, or -1 for all, not {n_jobs!r}.")
     return int(n_jobs) if int(n_jobs) > 0 else max(1, joblib.cpu_count() + 1 + int(n_jobs))
 
 

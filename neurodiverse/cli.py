@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ValueError, OSError) as error:
         print(f"neurodiverse: error: {error}", file=sys.stderr)
         return 2
+    except (MemoryError, BrokenExecutor):
+        cause = "a worker died, perhaps for lack of memory"
+        print(f"neurodiverse: error: {cause}. To continue, lower --jobs.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("Interrupted. Finished runs are kept; the same command continues.", file=sys.stderr)
         return 130
@@ -44,6 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     option("--csv", type=Path, metavar="FILE", help="your own table, instead of the default five")
     option("--target", metavar="COLUMN", help="the table's column of classes")
     option("--runs", type=int, default=30, metavar="N", help="for each condition (default: 30)")
+    option("--refine", action="store_true", help="fit weights by gradients, and use all functions")
     option("--seed", type=int, default=0, metavar="N", help="of splits and searches (default: 0)")
     option("--jobs", type=int, default=-1, metavar="N", help="processes (default: every core)")
     option(
@@ -67,7 +73,8 @@ def _study(options: argparse.Namespace) -> None:
     datasets = [load_dataset(name) for name in options.dataset or ([] if options.csv else BUILT_IN)]
     if options.csv:
         datasets.append(load_csv(options.csv, options.target))
-    study = Study.of(datasets, options.condition, options.runs, options.seed)
+        print(f"{datasets[-1].name}: {datasets[-1].description}", file=sys.stderr)
+    study = Study.of(datasets, options.condition, options.runs, options.seed, options.refine)
     runs = run_study(study, options.out, options.jobs)
     print(write_report(study, runs, options.out))
     print(f"\nThe report, with charts and significance tests: {options.out / 'report.md'}")

@@ -27,6 +27,11 @@ def kernel(function: F) -> F:
     return cast(F, _cached(compiler, function, function))
 
 
+def reduction(function: F) -> F:
+    """Make a `helper` whose sums may be reordered, so that its loops become vector code."""
+    return cast(F, register_jitable(fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
+
+
 def helper(function: F) -> F:
     """Let kernels call a function, which is compiled with them and stays plain Python outside."""
     return cast(F, register_jitable(**_OPTIONS)(function))

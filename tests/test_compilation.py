@@ -16,13 +16,13 @@ from tests.networks import random_genes
 
 
 @pytest.mark.parametrize(
-    ("build", "function"),
-    [(compiled._activation_routine, function) for function in ACTIVATIONS]
-    + [(compiled._output_routine, function) for function in OUTPUTS],
+    ("build", "definition"),
+    [(compiled._activation_routine, function.value) for function in ACTIVATIONS]
+    + [(compiled._output_routine, function.value) for function in OUTPUTS],
     ids=ACTIVATIONS.names + OUTPUTS.names,
 )
-def test_routines_are_vector_code_without_library_calls(build, function):
-    routine = build(function.value)
+def test_routines_are_vector_code_without_library_calls(build, definition):
+    routine = build(definition)
     fresh = numba.njit(routine._sig, error_model="numpy", _nrt=False)(routine._pyfunc)
     ir = fresh.inspect_llvm(fresh.signatures[0])
     body = ir[ir.index("\ndefine ") :].split("\n}\n")[0]
@@ -37,9 +37,9 @@ def test_the_evaluator_releases_the_gil(rng):
     genes = random_genes(rng, 300, 10, 5, 1)
     totals = np.zeros(300)
     arguments = (evaluator.blank_plan(genes), evaluator._blank_block(genes, 4))
-    table = (problem._inputs, problem._targets, problem.n_rows)
+    table = (problem._rows, evaluator.loss_routine(0).address)
     worker = threading.Thread(
-        target=evaluator._add_squared_errors, args=(genes, *arguments, *table, totals)
+        target=evaluator._add_losses, args=(genes, *arguments, *table, totals)
     )
     worker.start()
     seen = set()

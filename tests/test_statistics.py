@@ -37,6 +37,7 @@ def test_convergence_is_reaching_the_median_final_error_of_all():
         {
             "condition": ["All", "All", "All", "JSI"],
             "curve": [[9, 2, 1], [9, 5, 2], [9, 5, 3], [0]],
+            "population": 150,
             "signature_evaluations": [0, 0, 0, 30_000],
         }
     )
@@ -55,7 +56,7 @@ def test_a_finding_is_judged_either_way(jsi, verdict, evidence):
         {"condition": name, "run": run, "test_mse": error + 0.01 * run, "curve": [1.0]}
         for name, error in (("JSI", jsi), ("DSI", 0.2))
         for run in range(5)
-    ).assign(dataset="xor", signature_evaluations=0, test_accuracy=1.0)
+    ).assign(dataset="xor", population=150, signature_evaluations=0, test_accuracy=1.0)
     [finding] = judge_findings({"xor": analyse(runs, load_dataset("xor"))})
     assert finding[:3] == ("JSI beats DSI", "xor", verdict)
     assert evidence in finding[3]

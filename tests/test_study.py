@@ -34,9 +34,9 @@ def finished(tmp_path_factory):
 
 
 def test_every_data_set_under_every_condition(tmp_path, capsys):
-    assert study(tmp_path, "--runs", 1) == 0
+    assert study(tmp_path, "--runs", 2) == 0
     runs = results(tmp_path)
-    assert len(runs.groupby(["dataset", "condition"])) == len(runs) == 50
+    assert runs.groupby(["dataset", "condition"]).size().tolist() == [2] * 50
     means = runs.groupby("dataset")[["train_mse", "baseline_mse"]].mean()
     assert (means["train_mse"] < 0.7 * means["baseline_mse"]).all()
     [all_row] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("All")]
@@ -46,6 +46,19 @@ def test_every_data_set_under_every_condition(tmp_path, capsys):
     assert "nan" not in report
     for chart in ("error", "convergence", "accuracy", "learning"):
         assert (tmp_path / f"{chart}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_single_run_gets_no_verdicts(tmp_path):
+    assert study(tmp_path, "--dataset", "xor", "--runs", 1) == 0
+    assert not {"held", "tie"} & set((tmp_path / "report.md").read_text(encoding="utf-8").split())
+
+
+def test_refinement_fits_the_spiral_better(tmp_path):
+    for name, extra in {"plain": [], "refined": ["--refine"]}.items():
+        arguments = ["--dataset", "spiral", "--condition", "All", "--runs", 2, *extra]
+        assert study(tmp_path / name, *arguments) == 0
+    plain, refined = (results(tmp_path / name)["test_mse"].mean() for name in ("plain", "refined"))
+    assert refined < 0.5 * plain
 
 
 def test_results_do_not_depend_on_the_workers(finished, tmp_path):
@@ -78,7 +91,8 @@ def test_a_folder_of_format_1_opens(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "change", [["--runs", 3], ["--seed", 1], ["--dataset", "sonar"], ["--condition", "DSI"]]
+    "change",
+    [["--runs", 3], ["--seed", 1], ["--refine"], ["--dataset", "sonar"], ["--condition", "DSI"]],
 )
 def test_a_folder_with_other_settings_is_refused_and_untouched(finished, change, capsys):
     before = contents(finished)
@@ -100,7 +114,7 @@ def test_a_folder_of_other_files_is_refused(tmp_path, capsys):
         (["--dataset", "mnist"], "Unknown dataset 'mnist'"),
         (["--condition", "best"], "Unknown condition 'best'"),
         (["--runs", 0], "--runs"),
-        (["--jobs", 0], "n_jobs"),
+        (["--jobs", 0], "--jobs"),
         (["--csv", "missing.csv", "--target", "y"], "no file missing.csv"),
         (["--target", "y"], "go together"),
     ],
@@ -113,7 +127,15 @@ def test_bad_arguments_get_a_message_before_any_work(tmp_path, arguments, messag
 
 def test_a_users_table_whose_text_stays_text(tmp_path, rng, capsys):
     x = rng.normal(size=40)
-    table = pd.DataFrame({"x": x, "constant": 1, "kind": np.where(x > 0, "<b>", "a|b")})
+    table = pd.DataFrame(
+        {
+            "x": x,
+            "constant": 1,
+            "gaps": x + np.where(x > 1, np.nan, 0),
+            "word": ["u", "v"] * 20,
+            "kind": np.where(x > 0, "<b>", "a|b"),
+        }
+    )
     path, out = tmp_path / "=$x^$.csv", tmp_path / "out"
     table.to_csv(path)
     arguments = ["--csv", path, "--condition", "All", "--runs", 2]
@@ -126,7 +148,7 @@ def test_a_users_table_whose_text_stays_text(tmp_path, rng, capsys):
     table.assign(x=-x).to_csv(path)
     assert study(out, *arguments, "--target", "kind") == 2
     assert "other settings" in capsys.readouterr().err
-    table[["constant", "x"]].to_csv(path)
+    table[["word", "x"]].to_csv(path)
     assert study(out, *arguments, "--target", "x") == 2
     assert "40 different values" in capsys.readouterr().err
 

@@ -4,6 +4,7 @@ import pytest
 from neurodiverse.study.table import read_table
 
 CLEAN = "length,mass,kind\n5.1,1200,b\n-0.25,30,a\n7,4,b\n"
+LONG = CLEAN + "".join(f"{i}.5,{i},a\n" for i in range(5, 10))
 
 
 def read(tmp_path, content, target="kind"):
@@ -40,6 +41,19 @@ def test_files_as_people_save_them(tmp_path, content):
     np.testing.assert_array_equal(table.classes, [1, 0, 1])
 
 
+def test_a_class_named_like_the_target_is_no_header(tmp_path):
+    table = read(tmp_path, ",x,spam\n7,0.5,ham\n2,1.5,spam\n4,1,ham\n", "spam")
+    assert table.features.to_numpy().tolist() == [[0.5], [1.5], [1]]
+
+
+def test_text_dates_and_gaps_are_features_but_ids_are_not(tmp_path):
+    rows = ["3,a1,Red,13/01/1970,?,a", "4,a2,red,02/01/1970,2,a", "9,a3,blue,,1,b"]
+    table = read(tmp_path, "\n".join(["number,code,colour,day,x,kind", *rows]))
+    assert table.left_out == ["number", "code"]
+    assert table.features.iloc[:, 0].tolist() == ["red", "red", "blue"]
+    np.testing.assert_array_equal(table.features.iloc[:, 1:], [[12, np.nan], [1, 2], [np.nan, 1]])
+
+
 def test_numeric_classes_sort_as_numbers(tmp_path):
     table = read(tmp_path, "x,kind\n5,10\n3,9\n4,10.0\n")
     assert (table.classes.tolist(), table.labels) == ([1, 0, 1], ["9", "10"])
@@ -53,12 +67,13 @@ def test_numeric_classes_sort_as_numbers(tmp_path):
         ("length,mass\n1,2\n", "no column 'kind' among length, mass"),
         ("kind\na\nb\n", "no column of features"),
         ("kind,x,kind\na,1,b\n", "2 columns are called 'kind'"),
-        (CLEAN.replace("30", "heavy"), "line 3, column 'mass' is not a number: 'heavy'"),
+        (CLEAN + '1,1,"a\n2,2,b\n', "quote on line 5"),
+        (LONG.replace(",30,", ",heavy,"), "line 3, column 'mass' is not a number: 'heavy'"),
         (CLEAN.replace("30", "-inf"), "line 3, column 'mass' is infinite"),
         (CLEAN.replace("30,a", "30,"), "line 3, column 'kind' has no value"),
         (CLEAN.replace("30", "30,5"), "line 3 has 4 cells"),
         (CLEAN.replace("30", '"3,5"'), "differ in decimal mark"),
-        ('x,kind\n"1,234",a\n5,b\n', "'1,234' on line 2 could be a decimal or thousands"),
+        ('x,kind\n"1,234",a\n5,b\n', "'1,234' could be a decimal or thousands"),
         ("x;kind\n1.234;a\n5;b\n", "could be a decimal or thousands"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],

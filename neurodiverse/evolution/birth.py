@@ -5,7 +5,7 @@ import numpy as np
 from neurodiverse.checks import check_integer, check_number
 from neurodiverse.evolution.neurons import new_neuron, pick_slot, set_pair
 from neurodiverse.evolution.space import Rules, SearchSpace
-from neurodiverse.evolution.streams import Stream, new_streams, uniform
+from neurodiverse.streams import Stream, new_streams, uniform
 from neurodiverse.jit import kernel
 from neurodiverse.network import Genes, Population, dimensions, is_present
 

@@ -1,10 +1,12 @@
 """One generation: a (mu + lambda) step with the toolbox's operators."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from deap.base import Toolbox
 
+from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.repair import repair
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
@@ -30,16 +32,19 @@ def first_generation(
     return state
 
 
-def next_generation(state: Result, toolbox: Toolbox, score: Scorer) -> None:
-    """Advance a run by one generation."""
+def next_generation(state: Result, condition: Condition, toolbox: Toolbox, score: Scorer) -> None:
+    """Advance a run by one generation, after growing its pool if that is due."""
+    if condition.is_due(state.pool, state.logbook):
+        pool = condition.grow(state.pool, state.signature, state.rng)
+        state.space = replace(state.space, pool=pool)
     size, space, rng = len(state.population), state.space, state.rng
-    parents = _positions("select", toolbox.select(state.errors, size, rng), size)
+    parents = _positions("select", toolbox.select(state.errors, size, rng), size, size)
     children = toolbox.mate(state.population, parents, space, rng)
     children = repair(toolbox.mutate(children, space, rng), space)
 
     # Children come first and so win ties, which lets neutral changes spread.
     errors = np.concatenate([score(children), state.errors])
-    survivors = _positions("survive", toolbox.survive(errors, size, rng), len(errors))
+    survivors = _positions("survive", toolbox.survive(errors, size, rng), size, len(errors))
     survivors = survivors[np.argsort(errors[survivors], kind="stable")]
     if errors[survivors[0]] > errors.min():  # elitism, whatever the operator chose
         survivors = np.append(errors.argmin(), survivors[:-1])
@@ -49,10 +54,14 @@ def next_generation(state: Result, toolbox: Toolbox, score: Scorer) -> None:
     state.record(len(children))
 
 
-def _positions(operator: str, chosen: Any, n: int) -> Indices:
+def _positions(operator: str, chosen: Any, k: int, n: int) -> Indices:
     found = np.asarray(chosen)
-    if found.ndim != 1 or found.dtype.kind not in "iu" or not 0 <= found.min() <= found.max() < n:
-        raise ValueError(f"toolbox.{operator} must return a list of positions from 0 to {n - 1}.")
+    if (
+        found.shape != (k,)
+        or found.dtype.kind not in "iu"
+        or not 0 <= found.min() <= found.max() < n
+    ):
+        raise ValueError(f"toolbox.{operator} must return {k} positions from 0 to {n - 1}.")
     return found
 
 

@@ -14,9 +14,10 @@ from neurodiverse.evolution.pool import Pool
 from neurodiverse.evolution.signature import Signature, sample_signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result
-from neurodiverse.evolution.toolbox import completed
+from neurodiverse.evolution.toolbox import completed, refine_weights
 from neurodiverse.functions import Functions
-from neurodiverse.problems import WORST, Problem, check_problem, threaded
+from neurodiverse.network import Errors, Population
+from neurodiverse.problems import WORST, Problem, Scorer, Supervised, check_problem, threaded
 
 Callback = Callable[[Result], bool | None]
 
@@ -29,6 +30,7 @@ def evolve(
     population_size: int = 150,
     min_hidden: int = 1,
     max_hidden: int = 5,
+    refine: bool = False,
     functions: Functions | None = None,
     signature: Signature | None = None,
     toolbox: Toolbox | None = None,
@@ -52,6 +54,9 @@ def evolve(
     population_size : int, default 150
     min_hidden, max_hidden : int, default 1 and 5
         The least and the most hidden neurons.
+    refine : bool, default False
+        Fit each new network's weights by gradients before it is scored. A generation then costs
+        some fifty times as much, and far fewer networks and generations are needed.
     functions : {"all", "thesis"} or list of str, optional
         By default those of `signature`, if one is given, and otherwise all.
     signature : Signature, optional
@@ -91,6 +96,7 @@ def evolve(
     space = SearchSpace(problem.n_inputs, problem.n_outputs, min_hidden, max_hidden, everything)
     space.check_size(population_size)
     toolbox = completed(Toolbox() if toolbox is None else toolbox)
+    evaluate = _scorer(problem, toolbox, refine)
     rng = as_generator(random_state)
 
     if signature is None and condition.needs_signature:
@@ -105,19 +111,31 @@ def evolve(
     space = replace(space, pool=condition.first_pool(everything.functions, signature))
 
     with (
-        threaded(getattr(toolbox, "evaluate", problem.evaluate), n_jobs) as score,
+        threaded(evaluate, n_jobs) as score,
         tqdm(total=generations, unit="gen", disable=not verbose) as progress,
     ):
         state = first_generation(population_size, space, signature, toolbox, score, rng)
         while not is_finished(state):
-            if condition.is_due(state.pool, state.logbook):
-                state.space = replace(state.space, pool=condition.grow(state.pool, signature, rng))
-            next_generation(state, toolbox, score)
+            next_generation(state, condition, toolbox, score)
             progress.set_postfix_str(f"error {state.error:.4g}, {state.pool}", refresh=False)
             progress.update()
     if state.error >= WORST:
         raise ValueError("No network had a finite error. Are the inputs and targets scaled?")
     return state
+
+
+def _scorer(problem: Problem, toolbox: Toolbox, refine: bool) -> Scorer:
+    evaluate: Scorer = getattr(toolbox, "evaluate", problem.evaluate)
+    if not refine:
+        return evaluate
+    if toolbox.refine.func is refine_weights and not isinstance(problem, Supervised):
+        raise ValueError("refine=True needs gradients: a Supervised problem, or your own operator.")
+
+    def refine_and_evaluate(population: Population) -> Errors:
+        toolbox.refine(population, problem)
+        return evaluate(population)
+
+    return refine_and_evaluate
 
 
 def _full_pool(functions: Functions | None, signature: Signature | None) -> Pool:

@@ -15,7 +15,7 @@ from neurodiverse.evolution.neurons import (
     set_pair,
 )
 from neurodiverse.evolution.space import Rules, SearchSpace, choices_for
-from neurodiverse.evolution.streams import Stream, bell, below, log_uniform, new_streams, uniform
+from neurodiverse.streams import Stream, bell, below, log_uniform, new_streams, uniform
 from neurodiverse.jit import helper, kernel
 from neurodiverse.network import Genes, Population, dimensions, is_present
 

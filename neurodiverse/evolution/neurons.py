@@ -3,7 +3,7 @@
 import numpy as np
 
 from neurodiverse.evolution.space import Rules, choices_for
-from neurodiverse.evolution.streams import Stream, bell, below, log_uniform, uniform
+from neurodiverse.streams import Stream, bell, below, log_uniform, uniform
 from neurodiverse.jit import helper, inline
 from neurodiverse.network import Genes, dimensions, is_present
 

@@ -36,6 +36,8 @@ class SearchSpace:
     min_hidden, max_hidden : int, default 1 and 5
         The least and the most hidden neurons.
     pool : Pool, default every pair of every function
+    linear_outputs : bool, default False
+        Hold the output neurons at (inner_product, identity).
     """
 
     n_inputs: int
@@ -43,6 +45,7 @@ class SearchSpace:
     min_hidden: int = 1
     max_hidden: int = 5
     pool: Pool = field(default_factory=Pool.full)
+    linear_outputs: bool = False
 
     def __post_init__(self) -> None:
         for name in ("n_inputs", "n_outputs", "min_hidden"):
@@ -54,7 +57,8 @@ class SearchSpace:
     @cached_property
     def rules(self) -> Rules:
         """The space as kernels read it."""
-        pairs = self.pool.pairs + Pool.full(self.pool.functions).pairs
+        for_outputs = ["inner_product", "identity"] if self.linear_outputs else self.pool.functions
+        pairs = self.pool.pairs + Pool.full(for_outputs).pairs
         numbers = np.array([(ACTIVATIONS.number(a), OUTPUTS.number(o)) for a, o in pairs], np.int32)
         allowed = np.zeros((2, len(ACTIVATIONS), len(OUTPUTS)), bool)
         allowed[np.repeat([0, 1], [len(self.pool), len(pairs) - len(self.pool)]), *numbers.T] = True

@@ -1,17 +1,28 @@
 """The operators that `evolve` calls, in a DEAP Toolbox."""
 
+from typing import Any
+
 from deap.base import Toolbox
 
 from neurodiverse.evolution.birth import random_population
 from neurodiverse.evolution.crossover import mate
 from neurodiverse.evolution.mutation import mutate
 from neurodiverse.evolution.selection import select_best, select_tournament
+from neurodiverse.network import Population
+from neurodiverse.problems import Supervised
+
+
+def refine_weights(children: Population, problem: Supervised, **settings: Any) -> None:
+    """Fit the children to the problem in place; see `Supervised.refine` for the settings."""
+    problem.refine(children, **settings)
+
 
 _DEFAULTS = {
     "population": random_population,
     "select": select_tournament,
     "mate": mate,
     "mutate": mutate,
+    "refine": refine_weights,
     "survive": select_best,
 }
 
@@ -25,6 +36,8 @@ def default_toolbox() -> Toolbox:
     - ``select(errors, k, rng)`` returns the positions of `k` parents.
     - ``mate(population, parents, space, rng)`` returns a new population of children.
     - ``mutate(children, space, rng)`` returns them changed, and may work in place.
+    - ``refine(children, problem)`` improves them in place, if ``refine=True``. With ``n_jobs``,
+      threads call it on parts of the population.
     - ``survive(errors, k, rng)`` returns the positions, among children and then parents, of the
       next generation.
     - ``evaluate(population)``, if you register it, scores in the problem's stead.

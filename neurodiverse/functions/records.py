@@ -19,13 +19,19 @@ class Function:
         What users call it.
     value : callable
         Its definition, which runs both compiled and on NumPy arrays.
+    derivative : callable
+        Its part in backpropagation.
     in_thesis : bool
         Whether it belongs to the thesis's set.
+    refines_extra : bool
+        Whether refinement fits an activation's centres, or an output's shape parameter.
     """
 
     name: str
     value: Definition
+    derivative: Definition
     in_thesis: bool
+    refines_extra: bool
 
 
 class Registry:
@@ -55,11 +61,14 @@ class Registry:
             raise ValueError(f"Unknown {self.kind} {name!r}; choose from {', '.join(self.names)}.")
         return self.names.index(name)
 
-    def define(self, *, in_thesis: bool = False) -> Callable[[Definition], Definition]:
+    def define(
+        self, derivative: Definition, *, in_thesis: bool = False, refines_extra: bool = False
+    ) -> Callable[[Definition], Definition]:
         """Return a decorator that records a definition under its own name."""
 
         def record(value: Definition) -> Definition:
-            self._functions.append(Function(value.__name__, inline(value), in_thesis))
+            definitions = inline(value), inline(derivative)
+            self._functions.append(Function(value.__name__, *definitions, in_thesis, refines_extra))
             return value
 
         return record

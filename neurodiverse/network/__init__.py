@@ -1,6 +1,7 @@
-"""Networks as arrays, and the compiled evaluator."""
+"""Networks as arrays, the compiled evaluator, and refinement by gradients."""
 
-from neurodiverse.network.evaluator import mean_squared_errors, predict
+from neurodiverse.network.descent import Descent, descend
+from neurodiverse.network.evaluator import mean_losses, predict
 from neurodiverse.network.genes import (
     Errors,
     Floats,
@@ -11,21 +12,30 @@ from neurodiverse.network.genes import (
     is_present,
     live_links,
 )
+from neurodiverse.network.losses import Loss
 from neurodiverse.network.network import Network, Population
-from neurodiverse.network.tiles import tile_rows
+from neurodiverse.network.objective import Decay
+from neurodiverse.network.refinement import refine_genes
+from neurodiverse.network.tiles import Rows, make_rows
 
 __all__ = [
+    "Decay",
+    "Descent",
     "Errors",
     "Floats",
     "Genes",
     "Indices",
+    "Loss",
     "Network",
     "Population",
+    "Rows",
     "blank_genes",
+    "descend",
     "dimensions",
     "is_present",
     "live_links",
-    "mean_squared_errors",
+    "make_rows",
+    "mean_losses",
     "predict",
-    "tile_rows",
+    "refine_genes",
 ]

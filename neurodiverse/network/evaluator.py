@@ -4,59 +4,54 @@ import numpy as np
 
 from neurodiverse.jit import kernel
 from neurodiverse.network.genes import Errors, Floats, Genes, dimensions
+from neurodiverse.network.losses import loss_routine
 from neurodiverse.network.plan import Plan, blank_plan, count_values, forward, list_links
-from neurodiverse.network.tiles import count_tiles, fill_tile
+from neurodiverse.network.tiles import Rows, add_loss, count_tiles, fill_tile, load_inputs
 from neurodiverse.simd import (
     WIDTH,
-    Lanes,
     aligned_zeros,
     flush_denormals,
-    lane_sum,
-    load,
     restore_denormals,
-    store,
 )
 
 _BLOCK_BYTES = 256 * 1024  # within the second-level cache of current processors
 
 
-def predict(genes: Genes, inputs: Floats) -> Floats:
+def predict(genes: Genes, inputs: Floats, n_last: int | None = None) -> Floats:
     """Run every network on shared rows, or each on its own.
 
     Parameters
     ----------
     genes : Genes
     inputs : float32 array of shape (1 or n_networks, n_rows, n_inputs)
+    n_last : int, optional
+        How many neurons to report, counted from the last; by default the outputs.
 
     Returns
     -------
-    float32 array of shape (n_networks, n_rows, n_outputs)
+    float32 array of shape (n_networks, n_rows, n_last)
     """
     n_rows = inputs.shape[1]
-    out = np.empty((len(genes.active), n_rows, dimensions(genes)[2]), np.float32)
+    out = np.empty((len(genes.active), n_rows, n_last or dimensions(genes)[2]), np.float32)
     _predict(genes, blank_plan(genes), _blank_block(genes, count_tiles(n_rows)), inputs, out)
     return out
 
 
-def mean_squared_errors(genes: Genes, inputs: Floats, targets: Floats, n_rows: int) -> Errors:
-    """Score every network on a table, keeping none of the predictions.
+def mean_losses(genes: Genes, rows: Rows) -> Errors:
+    """Score every network on some rows, keeping none of the predictions.
 
     Parameters
     ----------
     genes : Genes
-    inputs : float32 array of shape (n_tiles, n_inputs, WIDTH)
-    targets : float32 array of shape (n_tiles, n_outputs, WIDTH)
-    n_rows : int
-        How many rows the tiles hold.
+    rows : Rows
 
     Returns
     -------
     float64 array of shape (n_networks,)
     """
     totals = np.zeros(len(genes.active))
-    block = _blank_block(genes, len(inputs))
-    _add_squared_errors(genes, blank_plan(genes), block, inputs, targets, n_rows, totals)
-    totals /= n_rows * targets.shape[1]
+    block = _blank_block(genes, len(rows.inputs))
+    _add_losses(genes, blank_plan(genes), block, rows, loss_routine(rows.loss).address, totals)
     return totals
 
 
@@ -66,14 +61,11 @@ def _blank_block(genes: Genes, n_tiles: int) -> Floats:
     return aligned_zeros(min(n_tiles, fitting), n_values, WIDTH)
 
 
-_LANE_NUMBERS = np.arange(WIDTH, dtype=np.float32)
-
-
 @kernel
 def _predict(genes: Genes, plan: Plan, block: Floats, inputs: Floats, out: Floats) -> None:
     mode = flush_denormals()
     n_networks, n_rows, n_outputs = out.shape
-    first_output = genes.weight.shape[2]
+    first_output = dimensions(genes)[0] + genes.gain.shape[1] - n_outputs
     for start in range(0, count_tiles(n_rows), len(block)):
         stop = min(start + len(block), count_tiles(n_rows))
         for network in range(n_networks):
@@ -92,33 +84,17 @@ def _predict(genes: Genes, plan: Plan, block: Floats, inputs: Floats, out: Float
 
 
 @kernel
-def _add_squared_errors(
-    genes: Genes,
-    plan: Plan,
-    block: Floats,
-    inputs: Floats,
-    targets: Floats,
-    n_rows: int,
-    totals: Errors,
+def _add_losses(
+    genes: Genes, plan: Plan, block: Floats, rows: Rows, loss: int, totals: Errors
 ) -> None:
     mode = flush_denormals()
-    n_inputs, max_hidden, n_outputs = dimensions(genes)
-    for start in range(0, len(inputs), len(block)):
-        stop = min(start + len(block), len(inputs))
-        for number in range(start, stop):
-            for column in range(n_inputs):
-                store(block[number - start], column, load(inputs[number], column))
+    first_output = genes.weight.shape[2]
+    spare = first_output + genes.gain.shape[1]  # unwanted slopes overwrite the outputs' activations
+    for start in range(0, len(rows.inputs), len(block)):
+        tiles = block[: len(rows.inputs) - start]
+        load_inputs(rows, start, tiles)
         for network in range(len(totals)):
             list_links(genes, network, plan)
-            forward(genes, network, plan, block[: stop - start])
-            squares: Lanes = 0.0
-            for number in range(start, stop):
-                tile = block[number - start]
-                is_row = load(_LANE_NUMBERS, 0) < n_rows - number * WIDTH
-                for output in range(n_outputs):
-                    miss = load(tile, n_inputs + max_hidden + output) - load(
-                        targets[number], output
-                    )
-                    squares += np.where(is_row, miss * miss, 0.0)
-            totals[network] += lane_sum(squares)
+            forward(genes, network, plan, tiles)
+            add_loss(loss, rows, start, tiles, first_output, spare, totals[network:])
     restore_denormals(mode)

@@ -1,6 +1,7 @@
 """What users hold: one network, or a population of them."""
 
 from collections.abc import Iterator
+from typing import overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -115,8 +116,15 @@ class Population(_Networks):
     def __len__(self) -> int:
         return len(self.genes.active)
 
-    def __getitem__(self, index: int) -> Network:
-        return Network(self.take([range(len(self))[index]]).genes)
+    @overload
+    def __getitem__(self, index: int) -> Network: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "Population": ...
+
+    def __getitem__(self, index: int | slice) -> "Network | Population":
+        positions = np.arange(len(self))[index]
+        return self.take(positions) if positions.ndim else Network(self.take([positions]).genes)
 
     def __iter__(self) -> Iterator[Network]:
         return (self[index] for index in range(len(self)))

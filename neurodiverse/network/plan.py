@@ -1,7 +1,7 @@
 """One network made ready to run: its live links listed, its functions as addresses.
 
 Networks run on *tiles* of shape (n_tiles, n_values, WIDTH). A tile's rows are the inputs, then each
-neuron's value, then each neuron's activation.
+neuron's value, then each neuron's activation and, for gradients, the loss's slope by each neuron.
 """
 
 from typing import NamedTuple
@@ -36,8 +36,9 @@ def blank_plan(genes: Genes) -> Plan:
     return Plan(*tables, n_links=np.empty(links[0], np.int32), sources=np.empty(links, np.int32))
 
 
+@inline
 def count_values(genes: Genes) -> int:
-    """Return the number of rows in a tile."""
+    """Return the number of rows in a tile, without slopes."""
     n_inputs, max_hidden, n_outputs = dimensions(genes)
     return n_inputs + 2 * (max_hidden + n_outputs)
 

@@ -1,8 +1,53 @@
 """Tables in the evaluator's layout: tiles of `WIDTH` rows, each stored a column at a time."""
 
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
 from neurodiverse.jit import inline, kernel
-from neurodiverse.network.genes import Floats
-from neurodiverse.simd import WIDTH, aligned_zeros
+from neurodiverse.network.genes import Errors, Floats
+from neurodiverse.network.losses import LOSSES, Loss
+from neurodiverse.simd import WIDTH, aligned_zeros, call, load, store
+
+
+class Rows(NamedTuple):
+    """Weighted rows and a loss, as kernels read them."""
+
+    inputs: Floats  # (n_tiles, n_inputs, WIDTH)
+    targets: Floats  # (n_tiles, n_outputs, WIDTH)
+    weights: Floats  # (n_tiles, WIDTH); they add up to 1, and spare lanes have none
+    loss: int  # its position in LOSSES
+
+
+def make_rows(inputs: Floats, targets: Floats, weights: NDArray[np.floating], loss: Loss) -> Rows:
+    """Tile matrices of inputs and targets, and a vector of weights."""
+    shares = aligned_zeros(count_tiles(len(weights)), WIDTH)
+    shares.ravel()[: len(weights)] = weights / weights.sum(dtype=np.float64)
+    return Rows(tile_rows(inputs), tile_rows(targets), shares, list(LOSSES).index(loss))
+
+
+@inline
+def load_inputs(rows: Rows, start: int, tiles: Floats) -> None:
+    """Copy the inputs from tile `start` on into some working tiles."""
+    for number in range(len(tiles)):
+        for column in range(rows.inputs.shape[1]):
+            store(tiles[number], column, load(rows.inputs[start + number], column))
+
+
+@inline
+def add_loss(
+    address: int,
+    rows: Rows,
+    start: int,
+    tiles: Floats,
+    output_row: int,
+    slope_row: int,
+    total: Errors,
+) -> None:
+    """Add the loss of some working tiles to ``total[0]``, and store its slopes in them."""
+    layout = (len(tiles), tiles.shape[1], output_row, slope_row, rows.targets.shape[1])
+    call(address, (tiles, *layout, rows.targets[start], rows.weights[start], total))
 
 
 def tile_rows(matrix: Floats) -> Floats:

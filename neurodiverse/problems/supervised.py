@@ -1,9 +1,18 @@
 """Fitting numeric targets."""
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from neurodiverse.checks import as_floats, as_matrix
-from neurodiverse.network import Errors, Network, Population, mean_squared_errors, tile_rows
+from neurodiverse.checks import as_floats, as_matrix, check_integer, check_number
+from neurodiverse.network import (
+    Decay,
+    Errors,
+    Network,
+    Population,
+    make_rows,
+    mean_losses,
+    refine_genes,
+)
 from neurodiverse.problems.problem import finite_errors
 
 
@@ -28,7 +37,7 @@ class Supervised:
         targets = as_matrix("y", targets[:, None] if targets.ndim == 1 else targets)
         if len(inputs) != len(targets):
             raise ValueError(f"X has {len(inputs)} rows, but y has {len(targets)}.")
-        self._inputs, self._targets = tile_rows(inputs), tile_rows(targets)
+        self._rows = make_rows(inputs, targets, np.ones(len(inputs)), "squared")
         self.n_rows, self.n_inputs = inputs.shape
         self.n_outputs: int = targets.shape[1]
 
@@ -47,10 +56,30 @@ class Supervised:
         float64 array of shape (n_networks,)
             Mean squared errors. A network that overflows gets the largest float32.
         """
+        self._check_fit(population)
+        errors = mean_losses(population.genes, self._rows)
+        return finite_errors(errors, len(errors))
+
+    def refine(self, population: Population | Network, steps: int = 20, decay: float = 0.0) -> None:
+        """Fit networks' weights, centres, gains, biases and sigmoid heights in place, by L-BFGS.
+
+        Parameters
+        ----------
+        population : Population or Network
+        steps : int, default 20
+            The most passes over the rows for each network.
+        decay : float, default 0
+            The penalty, added to the mean squared error, for each squared weight.
+        """
+        self._check_fit(population)
+        check_integer("steps", steps, 0)
+        check_number("decay", decay, 0, 1e6)
+        on_weights = np.full(population.genes.weight.shape[1:], decay, np.float32)
+        refine_genes(population.genes, self._rows, Decay(on_weights, float(decay)), int(steps))
+
+    def _check_fit(self, population: Population | Network) -> None:
         if (population.n_inputs, population.n_outputs) != (self.n_inputs, self.n_outputs):
             raise ValueError(
                 f"Networks of {population.n_inputs} inputs and {population.n_outputs} outputs "
                 f"do not fit {self}."
             )
-        errors = mean_squared_errors(population.genes, self._inputs, self._targets, self.n_rows)
-        return finite_errors(errors, len(errors))

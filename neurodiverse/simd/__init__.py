@@ -4,9 +4,11 @@ Code written with operators and NumPy's functions compiles to vector instruction
 `Lanes`, and the same code runs as plain Python on arrays.
 """
 
-from neurodiverse.simd.elementary import exp, log1p, sin, tanh
+from neurodiverse.simd.elementary import cos, exp, log, sin, tanh
 from neurodiverse.simd.lanes import WIDTH, Lanes, lane_sum
 from neurodiverse.simd.memory import (
+    PARTS,
+    add_to_sum,
     aligned_zeros,
     all_rows,
     gather_numbers,
@@ -14,25 +16,30 @@ from neurodiverse.simd.memory import (
     load,
     skip_rows,
     store,
+    take_sum,
 )
 from neurodiverse.simd.processor import call, flush_denormals, restore_denormals
 
 __all__ = [
+    "PARTS",
     "WIDTH",
     "Lanes",
+    "add_to_sum",
     "aligned_zeros",
     "all_rows",
     "call",
+    "cos",
     "exp",
     "flush_denormals",
     "gather_numbers",
     "gather_rows",
     "lane_sum",
     "load",
-    "log1p",
+    "log",
     "restore_denormals",
     "sin",
     "skip_rows",
     "store",
+    "take_sum",
     "tanh",
 ]

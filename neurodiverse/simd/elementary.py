@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import overload
 
 from neurodiverse.jit import inline
-from neurodiverse.simd.lanes import Lanes, lanes, power_of_two
+from neurodiverse.simd.lanes import Lanes, binary_exponent, lanes, power_of_two
 
 # Constants in parts whose multiples are exact in float32, so that range reduction loses nothing.
 _LN2_HIGH = 0.693359375
@@ -55,22 +55,36 @@ def tanh(x: Lanes) -> Lanes:
     return x * above / below
 
 
-@_stands_for(np.sin)
-def sin(x: Lanes) -> Lanes:
-    """Return the sine; beyond |x| = 1e5 it loses accuracy but stays within [-1, 1]."""
-    half_turns = np.rint(x * (1 / math.pi))
-    r = x - half_turns * _PI_HIGH - half_turns * _PI_MIDDLE - half_turns * _PI_LOW
-    r = _clip(r, -1.6, 1.6)
+@inline
+def _sine(x: Lanes, phase: float) -> Lanes:
+    """Return sin(x + phase * π); beyond |x| = 1e5 it loses accuracy but stays within [-1, 1]."""
+    half_turns = np.rint(x * (1 / math.pi) + phase)
+    k = half_turns - phase
+    r = _clip(x - k * _PI_HIGH - k * _PI_MIDDLE - k * _PI_LOW, -1.6, 1.6)
     u = r * r
-    sine = r + r * u * (
-        -0.166666596 + u * (0.00833306625 + u * (-1.98096031e-4 + u * 2.60578111e-6))
-    )
+    tail = 0.00833306625 + u * (-1.98096031e-4 + u * 2.60578111e-6)
+    sine = r + r * u * (-0.166666596 + u * tail)
     return np.where(np.rint(half_turns * 0.5) == half_turns * 0.5, sine, -sine)
 
 
-@inline
-def log1p(x: Lanes) -> Lanes:
-    """Return log(1 + x) for x from 0 to 1."""
-    s = x / (2 + x)
+@_stands_for(np.sin)
+def sin(x: Lanes) -> Lanes:
+    """Return the sine."""
+    return _sine(x, 0.0)
+
+
+@_stands_for(np.cos)
+def cos(x: Lanes) -> Lanes:
+    """Return the cosine."""
+    return _sine(x, 0.5)
+
+
+@_stands_for(np.log)
+def log(x: Lanes) -> Lanes:
+    """Return the natural logarithm of a positive, finite number."""
+    doublings = binary_exponent(x * math.sqrt(2))
+    r = x * power_of_two(-doublings)
+    s = (r - 1) / (r + 1)
     u = s * s
-    return 2 * s * (1 + u * (0.333332081 + u * (0.200107635 + u * (0.14000905 + u * 0.140059813))))
+    tail = 0.333332081 + u * (0.200107635 + u * (0.14000905 + u * 0.140059813))
+    return 2 * s * (1 + u * tail) + doublings * math.log(2)

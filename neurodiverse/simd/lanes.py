@@ -129,18 +129,34 @@ def power_of_two(typing_context: Any, exponent: Any) -> Any:
 
 
 @intrinsic
-def lane_sum(typing_context: Any, values: Any) -> Any:
-    """Add up the lanes, in the same order on every processor."""
+def binary_exponent(typing_context: Any, values: Any) -> Any:
+    """Return the whole part of the binary logarithm of positive numbers."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, width = args[0], WIDTH
-        while width := width // 2:
-            positions = ir.VectorType(ir.IntType(32), width)
-            low, high = (
-                builder.shuffle_vector(vector, vector, positions(list(range(start, start + width))))
-                for start in (0, width)
-            )
-            vector = builder.fadd(low, high)
-        return builder.extract_element(vector, ir.IntType(32)(0))
+        biased = builder.lshr(builder.bitcast(args[0], _INTEGERS), _INTEGERS(23))
+        return builder.fsub(builder.sitofp(biased, FLOATS), FLOATS(127.0))
+
+    return lanes(lanes), emit
+
+
+def fold(builder: Any, vector: Any, width: int) -> Any:
+    """Emit the sum of a vector's halves, again and again until it is `width` wide."""
+    while vector.type.count > width:
+        half = vector.type.count // 2
+        positions = ir.VectorType(ir.IntType(32), half)
+        low, high = (
+            builder.shuffle_vector(vector, vector, positions(list(range(start, start + half))))
+            for start in (0, half)
+        )
+        vector = builder.fadd(low, high, flags=["contract"])
+    return vector
+
+
+@intrinsic
+def lane_sum(typing_context: Any, values: Any) -> Any:
+    """Add up the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(fold(builder, args[0], 1), ir.IntType(32)(0))
 
     return types.float32(lanes), emit

@@ -5,11 +5,16 @@ import operator
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
-from neurodiverse.simd.lanes import FLOATS, WIDTH, lanes
+from neurodiverse.simd.lanes import FLOATS, WIDTH, fold, lanes
+
+PARTS = 8
+"""A running sum is kept in this many parts: adding across one register is slow."""
+_SUM = ir.VectorType(ir.FloatType(), PARTS)
 
 
 def aligned_zeros(*shape: int) -> NDArray[np.float32]:
@@ -50,6 +55,42 @@ def store(typing_context: Any, memory: Any, row: Any, value: Any) -> Any:
         builder.store(args[2], _row_pointer(context, builder, memory, *args[:2]), align=4)
 
     return types.void(memory, types.intp, lanes), emit
+
+
+@intrinsic
+def add_to_sum(typing_context: Any, sums: Any, row: Any, value: Any, factor: Any) -> Any:
+    """Add all the lanes, times a factor, to one row of float32 memory of shape (n, PARTS)."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        factors = context.cast(builder, args[3], factor, lanes)
+        first_parts = ir.VectorType(ir.IntType(32), PARTS)(None)
+        parts = builder.fmul(
+            fold(builder, args[2], PARTS),
+            builder.shuffle_vector(factors, factors, first_parts),
+            flags=["contract"],
+        )
+        first = builder.bitcast(data_pointer(context, builder, sums, args[0]), _SUM.as_pointer())
+        pointer = builder.gep(first, [args[1]])
+        builder.store(
+            builder.fadd(builder.load(pointer, align=4), parts, flags=["contract"]),
+            pointer,
+            align=4,
+        )
+
+    return types.void(sums, types.intp, lanes, factor), emit
+
+
+@intrinsic
+def take_sum(typing_context: Any, parts: Any) -> Any:
+    """Return the total of a running sum of shape (PARTS,), and reset it to zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = builder.bitcast(data_pointer(context, builder, parts, args[0]), _SUM.as_pointer())
+        total = fold(builder, builder.load(pointer, align=4), 1)
+        builder.store(_SUM(None), pointer, align=4)
+        return builder.extract_element(total, ir.IntType(32)(0))
+
+    return types.float32(parts), emit
 
 
 @intrinsic

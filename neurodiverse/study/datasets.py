@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.datasets import load_diabetes, load_iris
-from sklearn.preprocessing import StandardScaler
 
 from neurodiverse.checks import check_choice
+from neurodiverse.estimators.sample import stratified_folds
 from neurodiverse.study.table import read_table
+from neurodiverse.tables import Encoding, as_frame
 
 Numbers = NDArray[np.floating]
 
@@ -25,7 +27,7 @@ _SPIRAL_TURNS = 1.5
 
 
 class Split(NamedTuple):
-    """One run's rows, standardised by the training rows alone."""
+    """One run's rows, encoded and scaled by the training rows alone."""
 
     X_train: Numbers
     y_train: Numbers
@@ -39,7 +41,7 @@ class Dataset:
 
     name: str
     description: str
-    X: Numbers
+    X: Numbers | pd.DataFrame
     y: Numbers
     test_rows: Literal["fold", "same", "fresh spiral"] = "fold"
     max_hidden: int = 5
@@ -62,13 +64,16 @@ class Dataset:
     @property
     def digest(self) -> str:
         """A fingerprint of the rows."""
-        return hashlib.sha256(self.X.tobytes() + self.y.tobytes()).hexdigest()[:16]
+        rows = pd.util.hash_pandas_object(pd.DataFrame(self.X), index=False).to_numpy()
+        return hashlib.sha256(rows.tobytes() + self.y.tobytes()).hexdigest()[:16]
 
     def split(self, run: int, seed: int) -> Split:
         """Return the rows of a run, which are the same under every condition."""
         if self.test_rows == "fold":
             repeat, fold = divmod(run, N_FOLDS)
-            held_out = _stratified_folds(self.y, np.random.default_rng([seed, repeat])) == fold
+            held_out = (
+                stratified_folds(self.y, N_FOLDS, np.random.default_rng([seed, repeat])) == fold
+            )
             train, test = (
                 (self.X[~held_out], self.y[~held_out]),
                 (self.X[held_out], self.y[held_out]),
@@ -78,14 +83,8 @@ class Dataset:
             train, test = (double_spiral(_SPIRAL_POINTS, _SPIRAL_TURNS, rng) for _ in range(2))
         else:
             train = test = self.X, self.y
-        scale = StandardScaler().fit(train[0]).transform
-        return Split(scale(train[0]), train[1], scale(test[0]), test[1])
-
-
-def _stratified_folds(y: Numbers, rng: np.random.Generator) -> NDArray[np.intp]:
-    """Deal each class's shuffled rows to the folds in turn, however few they are."""
-    by_class = np.lexsort((rng.random(len(y)), y))
-    return np.argsort(by_class) % N_FOLDS
+        encode = Encoding.learn(as_frame(train[0])).encode
+        return Split(encode(as_frame(train[0])), train[1], encode(as_frame(test[0])), test[1])
 
 
 def double_spiral(n_points: int, turns: float, rng: np.random.Generator) -> tuple[Numbers, Numbers]:
@@ -178,9 +177,9 @@ def load_csv(path: Path, target: str) -> Dataset:
         )
     description = (
         f"{n_rows} rows of {n_features} features. The classes, spaced evenly from 0 to {TOP}: "
-        f"{', '.join(table.labels)}."
+        f"{', '.join(map('{} ({} rows)'.format, table.labels, np.bincount(table.classes)))}."
     )
     if table.left_out:
-        description += f" Left out, as it only numbers the rows: {', '.join(table.left_out)}."
+        description += f" Left out, as constants, ids or free text: {', '.join(table.left_out)}."
     name = f"{path.stem}.csv" if path.stem.lower() in BUILT_IN else path.stem
     return Dataset(name, description, table.features, TOP * table.classes / (n_classes - 1))

@@ -53,7 +53,7 @@ def judge_findings(analyses: Mapping[str, Analysis]) -> list[tuple[str, str, str
         if finding.dataset in analyses and (row := _judge(finding, analyses[finding.dataset]))
     ]
     generations = pd.DataFrame({name: one.summary["generations"] for name, one in analyses.items()})
-    if len(analyses) > 1 and set(_STARTS) <= set(generations.index):
+    if len(analyses) > 1 and rows and set(_STARTS) <= set(generations.index):
         ranks = generations.loc[_STARTS].rank().mean(axis=1)
         evidence = ", ".join(f"{name} {rank:.1f}" for name, rank in ranks.items())
         verdict = _verdict(ranks["JSI"] < ranks.drop("JSI").min())

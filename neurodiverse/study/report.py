@@ -14,7 +14,7 @@ from neurodiverse.study.escaping import for_markdown
 from neurodiverse.study.findings import judge_findings
 from neurodiverse.study.runner import Study
 from neurodiverse.study.statistics import ALPHA
-from neurodiverse.study.trial import GENERATIONS, POPULATION_SIZE
+from neurodiverse.study.trial import GENERATIONS, POPULATION_SIZE, REFINED_POPULATION_SIZE
 
 
 def write_report(study: Study, runs: pd.DataFrame, out: Path) -> str:
@@ -28,7 +28,7 @@ def write_report(study: Study, runs: pd.DataFrame, out: Path) -> str:
         ["predicting the mean", *(f"{one.baseline:.4f}" for one in analyses)],
     ]
     titles = [one.dataset.title for one in analyses]
-    caption = f"Mean test MSE of {study.n_runs} runs; in brackets, the thesis's where it compares."
+    caption = f"Mean test MSE (runs: {study.n_runs}); in brackets, the thesis's where it compares."
     blocks = [
         "# Initialisation and complexification of transfer functions",
         _method(study),
@@ -48,9 +48,12 @@ def write_report(study: Study, runs: pd.DataFrame, out: Path) -> str:
 
 def _method(study: Study) -> str:
     reference = "All" if "All" in study.conditions else "all the runs, since All was left out"
+    networks = f"{POPULATION_SIZE} networks of the thesis's functions"
+    if study.refine:
+        networks = f"{REFINED_POPULATION_SIZE} networks of all functions, refined by gradients,"
     return (
         "The experiment of A. S. Adamu's thesis (Nottingham, 2016, section 5.6): "
-        f"{study.n_runs} runs of each condition, with {POPULATION_SIZE} networks for {GENERATIONS} "
+        f"{study.n_runs} run{'s' * (study.n_runs > 1)} of each condition, with {networks} for {GENERATIONS} "
         f"generations, from seed {study.seed}. A run has converged when its best network reaches "
         f"the median final training error of {reference}; one that never does counts as "
         f"{GENERATIONS} generations. Evaluations include the signature's. Intervals are 95%. Tests "

@@ -29,10 +29,16 @@ class Study(NamedTuple):
     conditions: list[str]
     n_runs: int
     seed: int
+    refine: bool
 
     @classmethod
     def of(
-        cls, datasets: Iterable[Dataset], conditions: Sequence[str] | None, n_runs: int, seed: int
+        cls,
+        datasets: Iterable[Dataset],
+        conditions: Sequence[str] | None,
+        n_runs: int,
+        seed: int,
+        refine: bool,
     ) -> "Study":
         """Check the settings, and put the names in the standard order, each once."""
         check_integer("--runs", n_runs, 1)
@@ -46,6 +52,7 @@ class Study(NamedTuple):
             [name for name in CONDITIONS if name in wanted],
             n_runs,
             seed,
+            refine,
         )
 
     @property
@@ -57,12 +64,13 @@ class Study(NamedTuple):
             "conditions": self.conditions,
             "runs": self.n_runs,
             "seed": self.seed,
+            "refine": self.refine,
         }
 
 
 def run_study(study: Study, out: Path, n_jobs: int | None = -1) -> pd.DataFrame:
     """Run the trials that the folder lacks, write ``runs.csv``, and return a row for each run."""
-    count_workers(n_jobs)
+    count_workers(n_jobs, "--jobs")
     folder = Folder(out, study.settings)
     trials = list(product(range(len(study.datasets)), range(study.n_runs)))
     finished = {trial: runs for trial in trials if (runs := folder.load(*trial))}
@@ -72,7 +80,7 @@ def run_study(study: Study, out: Path, n_jobs: int | None = -1) -> pd.DataFrame:
     try:
         with tqdm(total=pace * len(trials), initial=pace * len(finished), unit="run") as progress:
             if pending:
-                _compile_once(progress)
+                _compile_once(progress, study.refine)
             for (dataset, run), runs in joblib.Parallel(n_jobs, return_as="generator_unordered")(
                 joblib.delayed(_work)(study, trial) for trial in pending
             ):
@@ -87,13 +95,17 @@ def run_study(study: Study, out: Path, n_jobs: int | None = -1) -> pd.DataFrame:
     return table
 
 
-def _compile_once(progress: "tqdm[Any]") -> None:
+def _compile_once(progress: "tqdm[Any]", refine: bool) -> None:
     """Fill the disk cache, so that the workers do not all compile the same kernels."""
     progress.set_description("compiling")
-    evolve(Supervised([[0.0]], [0.0]), generations=1, random_state=0).best.predict([[0.0]])
+    evolve(Supervised([[0.0]], [0.0]), generations=1, refine=refine, random_state=0).best.predict(
+        [[0.0]]
+    )
     progress.set_description("evolving")
 
 
 def _work(study: Study, trial: tuple[int, int]) -> tuple[tuple[int, int], list[Run]]:
     dataset, run = trial
-    return trial, run_trial(study.datasets[dataset], run, study.conditions, study.seed)
+    return trial, run_trial(
+        study.datasets[dataset], run, study.conditions, study.seed, study.refine
+    )

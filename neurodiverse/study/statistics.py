@@ -8,7 +8,7 @@ from scipy import stats
 
 from neurodiverse.evolution.conditions import CONDITIONS
 from neurodiverse.study.datasets import N_FOLDS, Dataset, Numbers
-from neurodiverse.study.trial import GENERATIONS, POPULATION_SIZE
+from neurodiverse.study.trial import GENERATIONS
 
 ALPHA = 0.05
 MEASURES = ("test_mse", "generations")
@@ -39,7 +39,7 @@ def with_convergence(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.assign(
         converged=[hit.size > 0 for hit in hits],
         generations=generations,
-        evaluations=POPULATION_SIZE * (generations + 1) + runs["signature_evaluations"],
+        evaluations=runs["population"] * (generations + 1) + runs["signature_evaluations"],
     )
 
 
@@ -61,8 +61,8 @@ def margin(values: Numbers, is_cross_validated: bool) -> float:
 
 
 def paired_p_value(differences: Numbers, is_cross_validated: bool) -> float:
-    """Return the two-sided p-value of a paired t-test; equal results, or a single run, give 1."""
-    if len(differences) < 2 or np.abs(differences).max() < _RESOLUTION:
+    """Return the two-sided p-value of a paired t-test; equal results give 1."""
+    if np.abs(differences).max() < _RESOLUTION:
         return 1.0
     error = standard_error(differences, is_cross_validated)
     t = abs(differences.mean()) / error if error > 0 else np.inf
@@ -91,6 +91,8 @@ def summarise(runs: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
 def compare(runs: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
     """Test one data set's conditions against each other; each measure is a family for Holm.
 
+    A single run allows no test.
+
     Returns
     -------
     pandas.DataFrame
@@ -103,7 +105,7 @@ def compare(runs: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
         differences = {
             (first, second): (by_run[first] - by_run[second]).to_numpy(float)
             for first, second in _COMPARISONS
-            if first in by_run and second in by_run
+            if first in by_run and second in by_run and len(by_run) > 1
         }
         raw = [paired_p_value(gaps, dataset.is_cross_validated) for gaps in differences.values()]
         for ((first, second), gaps), p in zip(differences.items(), holm(raw), strict=True):

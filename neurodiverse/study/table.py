@@ -10,25 +10,25 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from neurodiverse.study.numerals import parse_numbers
+from neurodiverse.tables import learn_column
+from neurodiverse.tables.spelling import are_numbers, as_words, decimal_mark, parse_numbers
 
 MAX_BYTES = 100_000_000
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 100  # rows from the top
-_GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "?")
 
 
 class Table(NamedTuple):
     """A file's features, and each row's class as a position in `labels`."""
 
-    features: NDArray[np.float64]
+    features: pd.DataFrame
     classes: NDArray[np.intp]
     labels: list[str]
     left_out: list[str]
 
 
 def read_table(path: Path, target: str) -> Table:
-    """Read a table whose `target` column holds classes and whose other columns hold numbers."""
+    """Read a table whose `target` column holds classes."""
     if not path.is_file():
         raise ValueError(f"There is no file {path}.")
     if path.stat().st_size > MAX_BYTES:
@@ -49,7 +49,7 @@ def _key(name: str) -> str:
 def _find_header(text: str, target: str) -> tuple[str, int]:
     """Return the separator, and the position of the fullest row that names the target."""
     candidates = [
-        (_key(target) in map(_key, row), sum(map(bool, row)), -position, separator, row)
+        (_key(target) in map(_key, row), _count_names(row), -position, separator, row)
         for separator in _SEPARATORS
         for position, row in enumerate(islice(_reader(text, separator), _HEADER_WITHIN))
     ]
@@ -61,27 +61,35 @@ def _find_header(text: str, target: str) -> tuple[str, int]:
     return separator, -position
 
 
-def _reader(text: str, separator: str) -> Any:
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def _count_names(row: list[str]) -> int:
+    """Count a row's filled cells, and the first too if it is the unnamed index of a full row."""
+    return sum(map(bool, row)) + (len(row) > 1 and not row[0] and all(row[1:]))
+
+
+def _reader(text: str, separator: str, strict: bool = False) -> Any:
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _read_cells(text: str, target: str) -> tuple[pd.DataFrame, str]:
     """Return the text of the cells, by line number and column name, and the separator."""
     separator, position = _find_header(text, target)
-    reader = _reader(text, separator)
+    reader = _reader(text, separator, strict=True)
     header = [name.strip() for name in next(islice(reader, position, None))]
-    rows = {}
-    for row in reader:
-        cells = [cell.strip() for cell in row]
-        if any(cells[len(header) :]):
-            raise ValueError(
-                f"line {reader.line_num} has {len(cells)} cells, but the header has {len(header)}."
-            )
-        if any(cells) and cells != header:
-            rows[reader.line_num] = (cells + [""] * len(header))[: len(header)]
+    rows, line = {}, reader.line_num
+    try:
+        for row in reader:
+            cells, line = [cell.strip() for cell in row], reader.line_num
+            if any(cells[len(header) :]):
+                raise ValueError(
+                    f"line {line} has {len(cells)} cells, but the header has {len(header)}."
+                )
+            if any(cells) and cells != header:
+                rows[line] = (cells + [""] * len(header))[: len(header)]
+    except csv.Error as error:
+        raise ValueError(f"a quote on line {line + 1} is not closed properly ({error}).") from None
     if not rows:
         raise ValueError("there are no rows below the header.")
-    frame = pd.DataFrame(list(rows.values()), index=list(rows), columns=header)
+    frame = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype=object)
     return frame.loc[:, (frame != "").any().to_numpy() | (frame.columns != "")], separator
 
 
@@ -91,32 +99,49 @@ def _interpret(cells: pd.DataFrame, separator: str, target: str) -> Table:
         is_target = np.array([_key(name) == _key(target) for name in cells.columns])
     if is_target.sum() > 1:
         raise ValueError(f"{is_target.sum()} columns are called {target!r}.")
-    _refuse(cells, cells.apply(lambda column: column.str.lower().isin(_GAPS)), "has no value")
-    numbers = parse_numbers(cells, separator)
-    text, features = cells.loc[:, ~is_target], numbers.loc[:, ~is_target]
-    _refuse(text, features.isna(), "is not a number")
-    _refuse(text, features.abs() > 1e100, "is infinite or too large")
 
-    # Row numbers would give away the class in a file that is sorted by it.
-    is_counter = ((features.diff().iloc[1:] == 1).all() & features.iloc[0].isin([0, 1])).to_numpy()
-    if is_counter.all():
+    columns = _convert([column for _, column in cells.items()], separator)
+    position = int(is_target.argmax())
+    text, values = cells.iloc[:, position], columns.pop(position)
+    _refuse(text, values.isna(), "has no value")
+    _, first_rows, classes = np.unique(values.to_numpy(), return_index=True, return_inverse=True)
+
+    features, left_out = [], []
+    for column in columns:
+        record = learn_column(str(column.name), column)
+        if record.kind == "unused" or _numbers_the_rows(column):
+            left_out.append(record.name or "the unnamed column")
+        else:  # dates are read here, where the whole column can settle how they are written
+            is_date = record.kind == "date"
+            features.append(pd.Series(record.read(column), column.index) if is_date else column)
+    if not features:
         raise ValueError("there is no column of features beside the target.")
-    column = int(is_target.argmax())
-    return Table(
-        np.ascontiguousarray(features.loc[:, ~is_counter], dtype=np.float64),
-        *_number_classes(cells.iloc[:, column], numbers.iloc[:, column]),
-        left_out=[name or "the unnamed column" for name in features.columns[is_counter]],
-    )
+    return Table(pd.concat(features, axis=1), classes, text.iloc[first_rows].tolist(), left_out)
 
 
-def _number_classes(text: pd.Series, numbers: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
-    """Sort the classes as numbers if all are, and otherwise as words of either letter case."""
-    keys = numbers if numbers.notna().all() else text.map(_key)
-    _, first_rows, classes = np.unique(keys.to_numpy(), return_index=True, return_inverse=True)
-    return classes, text.iloc[first_rows].tolist()
+def _convert(columns: list[pd.Series], separator: str) -> list[pd.Series]:
+    """Turn each column into numbers or plain words. One decimal mark holds for the whole file."""
+    words = [as_words(column) for column in columns]
+    numeric = [i for i, column in enumerate(words) if are_numbers(column.value_counts())]
+    if numeric:
+        # Semicolons are how spreadsheets that write a decimal comma separate cells.
+        distinct = pd.concat([words[i].drop_duplicates() for i in numeric], ignore_index=True)
+        mark = decimal_mark(distinct, ",." if separator == ";" else ",")
+    for i in numeric:
+        numbers = pd.Series(parse_numbers(words[i], mark), columns[i].index, name=columns[i].name)
+        _refuse(columns[i], words[i].notna() & numbers.isna(), "is not a number")
+        _refuse(columns[i], np.isinf(numbers), "is infinite")
+        words[i] = numbers
+    return words
 
 
-def _refuse(cells: pd.DataFrame, is_bad: pd.DataFrame, cause: str) -> None:
-    for row, column in np.argwhere(is_bad.to_numpy())[:1]:
-        where = f"line {cells.index[row]}, column {cells.columns[column]!r}"
-        raise ValueError(f"{where} {cause}: {cells.iat[row, column]!r}.")
+def _numbers_the_rows(column: pd.Series) -> bool:
+    """Spot an index, which would give away the class in a file that is sorted by it."""
+    if column.dtype.kind != "f" or (column % 1 != 0).any() or not column.is_unique:
+        return False
+    return bool(column.name == "" or column.is_monotonic_increasing)
+
+
+def _refuse(cells: pd.Series, is_bad: pd.Series, cause: str) -> None:
+    for line, cell in cells[is_bad].iloc[:1].items():
+        raise ValueError(f"line {line}, column {cells.name!r} {cause}: {cell!r}.")

@@ -9,12 +9,17 @@ import numpy as np
 from neurodiverse.evolution.conditions import CONDITIONS
 from neurodiverse.evolution.loop import evolve
 from neurodiverse.evolution.signature import sample_signature
+from neurodiverse.evolution.toolbox import default_toolbox
 from neurodiverse.network import Population
 from neurodiverse.problems import Supervised
 from neurodiverse.study.datasets import TOP, Dataset, Numbers
 
 GENERATIONS = 100
 POPULATION_SIZE = 150
+# Refinement makes a network some thirty times as costly, and needs a guard against overfitting.
+REFINED_POPULATION_SIZE = 20
+_REFINEMENT_STEPS = 10
+_REFINEMENT_DECAY = 1e-3
 
 
 class Run(NamedTuple):
@@ -30,20 +35,27 @@ class Run(NamedTuple):
     hidden: int
     links: int
     pool: int
+    population: int
     signature_evaluations: int
     seconds: float
     curve: list[float]
 
 
-def run_trial(dataset: Dataset, run: int, conditions: Sequence[str], seed: int) -> list[Run]:
+def run_trial(
+    dataset: Dataset, run: int, conditions: Sequence[str], seed: int, refine: bool = False
+) -> list[Run]:
     """Evolve under each condition. They share the split, one signature and the seed."""
     X_train, y_train, X_test, y_test = dataset.split(run, seed)
     problem = Supervised(X_train, y_train)
     signature_seed, search_seed = np.random.SeedSequence([seed, run]).spawn(2)
+    functions, size = ("all", REFINED_POPULATION_SIZE) if refine else ("thesis", POPULATION_SIZE)
+    toolbox = default_toolbox()
+    decay = _REFINEMENT_DECAY * dataset.is_cross_validated
+    toolbox.register("refine", toolbox.refine, steps=_REFINEMENT_STEPS, decay=decay)
     signature = None
     if any(CONDITIONS[name].needs_signature for name in conditions):
         signature = sample_signature(
-            problem, functions="thesis", max_hidden=dataset.max_hidden, random_state=signature_seed
+            problem, functions=functions, max_hidden=dataset.max_hidden, random_state=signature_seed
         )
 
     runs = []
@@ -54,15 +66,17 @@ def run_trial(dataset: Dataset, run: int, conditions: Sequence[str], seed: int) 
             problem,
             condition=name,
             generations=GENERATIONS,
-            population_size=POPULATION_SIZE,
+            population_size=size,
+            refine=refine,
+            toolbox=toolbox,
             max_hidden=dataset.max_hidden,
-            functions="thesis",
+            functions=functions,
             signature=used,
             target_error=0.0,
             random_state=search_seed,
         )
         seconds = time.perf_counter() - start
-        members = result.population.take(range(dataset.n_members))
+        members = result.population[: dataset.n_members]
         predicted = _predict(members, X_test)
         runs.append(
             Run(
@@ -76,6 +90,7 @@ def run_trial(dataset: Dataset, run: int, conditions: Sequence[str], seed: int) 
                 hidden=result.best.n_hidden,
                 links=result.best.n_links,
                 pool=len(result.pool),
+                population=size,
                 signature_evaluations=used.n_evaluations if used else 0,
                 seconds=round(seconds, 4),
                 curve=result.logbook.select("error"),
@@ -89,7 +104,7 @@ def _predict(members: Population, X: Numbers) -> Numbers:
 
     Without that bound, one far-out test row through a product would swamp a whole column of runs.
     """
-    outputs = members.predict(X.clip(-1e30, 1e30))[:, :, 0].astype(np.float64)
+    outputs = members.predict(X)[:, :, 0].astype(np.float64)
     return np.asarray(np.nan_to_num(outputs, nan=2 * TOP).clip(-TOP, 2 * TOP).mean(axis=0))
 
 

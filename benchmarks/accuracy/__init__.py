@@ -1,0 +1,1 @@
+"""The estimators against scikit-learn's and CatBoost's defaults, and against their own ablations."""

@@ -1,0 +1,1 @@
+"""scikit-learn estimators: tables in, ensembles of evolved networks out."""

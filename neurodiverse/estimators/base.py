@@ -1,0 +1,196 @@
+"""What the classifier and the regressor share."""
+
+from abc import ABCMeta, abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from neurodiverse.checks import Seed, as_generator, check_integer, check_number, count_workers
+from neurodiverse.estimators.ensemble import evolve_ensemble
+from neurodiverse.estimators.growth import seed_genes
+from neurodiverse.estimators.lineage import Setting
+from neurodiverse.estimators.recipe import Recipe
+from neurodiverse.estimators.sample import Sample, expectations
+from neurodiverse.estimators.start import table_condition, table_pool, table_signature
+from neurodiverse.evolution.conditions import Condition
+from neurodiverse.evolution.space import SearchSpace
+from neurodiverse.functions import Functions
+from neurodiverse.network import Floats, Indices, Loss, Network, predict
+from neurodiverse.tables import Encoding, as_frame
+
+Weights = NDArray[np.float64]
+
+
+class DiverseEstimator(BaseEstimator, metaclass=ABCMeta):
+    """An ensemble of evolved networks; see `DiverseClassifier` for the parameters."""
+
+    _loss: ClassVar[Loss]
+    _recipe: ClassVar[Recipe] = Recipe()
+
+    def __init__(
+        self,
+        *,
+        n_members: int = 10,
+        max_hidden: int | None = None,
+        effort: float = 1.0,
+        condition: str | Condition = "All",
+        functions: Functions = "auto",
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_members = n_members
+        self.max_hidden = max_hidden
+        self.effort = effort
+        self.condition = condition
+        self.functions = functions
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Evolve the ensemble. Ctrl-C leaves the best model so far, and is raised again.
+
+        Parameters
+        ----------
+        X : array-like, pandas or polars DataFrame of shape (n_rows, n_columns)
+            Numbers, text, categories, booleans and dates, with or without gaps.
+        y : array-like of shape (n_rows,), or (n_rows, n_targets) for the regressor
+        sample_weight : array-like of shape (n_rows,), optional
+            Relative weights; a row of weight 0 is left out.
+        groups : array-like of shape (n_rows,), optional
+            Rows that belong together, such as one patient's. The inner splits keep them together.
+
+        Returns
+        -------
+        self
+        """
+        # A fit that fails must leave an earlier model whole, so the work is done on a copy.
+        draft = type(self)(**self.get_params(deep=False))
+        try:
+            draft._fit(X, y, sample_weight, groups)
+        except KeyboardInterrupt:
+            self._adopt(draft)
+            raise
+        self._adopt(draft)
+        return self
+
+    def _adopt(self, draft: Self) -> None:
+        if hasattr(draft, "networks_"):
+            vars(self).pop("feature_names_in_", None)
+            vars(self).update(vars(draft))
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+        self._check_settings()
+        condition, pool = table_condition(self.condition), table_pool(self.functions)
+        n_threads, rng = count_workers(self.n_jobs), _own_generator(self.random_state)
+        sample, group_numbers = self._read(X, y, sample_weight, groups)
+
+        max_hidden = self.max_hidden or self._recipe.max_hidden(sample)
+        space = SearchSpace(self._encoding.n_inputs, sample.n_outputs, 1, max_hidden, pool, True)
+        space.check_size(self.n_members + self._recipe.n_networks)
+        self.networks_ = [Network(seed_genes(space, sample))]
+        self.signature_ = table_signature(sample, pool.functions, rng)
+        space = replace(space, pool=condition.first_pool(pool.functions, self.signature_))
+        for networks in evolve_ensemble(
+            Setting(sample, space, condition, self.signature_, self._recipe, self.effort),
+            self.n_members,
+            group_numbers,
+            rng,
+            max_time=np.inf if self.max_time is None else self.max_time,
+            n_threads=n_threads,
+            verbose=bool(self.verbose),
+        ):
+            self.networks_ = networks
+
+    def _check_settings(self) -> None:
+        check_integer("n_members", self.n_members, 1)
+        check_number("effort", self.effort, 0.001, 1000)
+        if self.max_hidden is not None:
+            check_integer("max_hidden", self.max_hidden, 1)
+        if self.max_time is not None:
+            check_number("max_time", self.max_time, low=0)
+
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[Sample, Indices | None]:
+        frame = as_frame(X)
+        validate_data(self, X, y, skip_check_array=True)
+        check_consistent_length(range(frame.n_rows), y := np.asarray(y), groups)
+        labels, weights = self._learn_targets(y, _check_weights(sample_weight, frame.n_rows))
+        if not (kept := weights > 0).all():
+            frame, labels, weights = frame.take(kept), labels[kept], weights[kept]
+        if frame.n_rows < 2:
+            raise ValueError(
+                f"Fitting needs 2 rows of nonzero weight, but got {frame.n_rows} sample."
+            )
+        numbers = None if groups is None else _number_groups(groups, kept)
+
+        self._encoding = Encoding.learn(frame)
+        self.columns_ = list(self._encoding.columns)
+        n_classes = len(getattr(self, "classes_", ()))
+        return Sample(
+            self._encoding.encode(frame), labels, weights / weights.max(), n_classes
+        ), numbers
+
+    @abstractmethod
+    def _learn_targets(self, y: NDArray[Any], weights: Weights) -> tuple[Floats | Indices, Weights]:
+        """Return the labels as a `Sample` holds them, and the rows' weights."""
+
+    def _expect(self, X: Any) -> NDArray[np.float64]:
+        """Average the members' probabilities or scaled targets, of shape (n_rows, n_outputs)."""
+        check_is_fitted(self)
+        frame = as_frame(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        total = np.zeros((frame.n_rows, self.networks_[0].n_outputs))
+        for rows, inputs in self._encoding.encode_in_parts(frame):
+            for network in self.networks_:
+                total[rows] += expectations(predict(network.genes, inputs[None])[0], self._loss)
+        total /= len(self.networks_)
+        return total
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+def _own_generator(random_state: Seed) -> np.random.Generator:
+    """Return a generator that can spawn others, which one made from a RandomState cannot."""
+    return np.random.default_rng(as_generator(random_state).integers(2**63))
+
+
+def _check_weights(sample_weight: Any, n_rows: int) -> Weights:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights: Weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight must have shape ({n_rows},), not {weights.shape}.")
+    if weights.min() < 0 or weights.max() == 0:
+        raise ValueError("sample_weight must not be negative, nor all zero.")
+    return weights
+
+
+def _number_groups(groups: Any, kept: NDArray[np.bool_]) -> Indices:
+    if np.ndim(groups) != 1:
+        raise ValueError(f"groups must be 1-D, but has shape {np.shape(groups)}.")
+    numbers: Indices = pd.factorize(np.asarray(groups)[kept], use_na_sentinel=False)[0]
+    if numbers.max() == 0:
+        raise ValueError("groups must hold at least two groups, or none can be held out.")
+    return numbers

@@ -1,0 +1,88 @@
+"""New neurons, drawn from the pool and chosen by how much of the residual they explain."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurodiverse.evolution.space import Rules
+from neurodiverse.functions import ACTIVATIONS
+from neurodiverse.network import Floats, Genes, blank_genes, predict
+from neurodiverse.simd import WIDTH
+
+
+def draw_candidates(
+    n: int,
+    signals: Floats,
+    residuals: Floats,
+    rules: Rules,
+    sparse_share: float,
+    sharpness: float,
+    rng: np.random.Generator,
+) -> Genes:
+    """Draw networks of a single neuron, each placed on a row that is fitted badly.
+
+    Parameters
+    ----------
+    n : int
+    signals : array of shape (n_rows, n_signals)
+        What the neurons may read.
+    residuals : array of shape (n_rows, n_outputs)
+    rules : Rules
+    sparse_share : float
+        The share of neurons that read only some of the signals.
+    sharpness : float
+        The most that a neuron's activation varies over the rows, as a root mean square.
+    rng : numpy.random.Generator
+    """
+    n_rows, n_signals = signals.shape
+    misfit = np.square(residuals, dtype=np.float64).sum(axis=1) + 1e-12
+    anchors = signals[rng.choice(n_rows, n, p=misfit / misfit.sum())]
+    activation, output = rules.pairs[rng.integers(rules.n_hidden_pairs, size=n)].T
+    density = np.where(rng.random(n) < sparse_share, n_signals ** -rng.random(n), 1)
+    is_distance = np.array([function.refines_extra for function in ACTIVATIONS])[activation, None]
+    weights = rng.normal(size=(n, n_signals))
+
+    genes = blank_genes(n, n_signals, 0, 1)
+    genes.linked[:, 0] = rng.random((n, n_signals)) < density[:, None]
+    genes.linked[np.arange(n), 0, rng.integers(n_signals, size=n)] = True
+    genes.weight[:, 0] = np.where(is_distance, 1 + 0.3 * weights, weights)
+    genes.activation[:, 0], genes.centre[:, 0] = activation, anchors
+    genes.gain[:], genes.shape[:] = 1, 0.9
+
+    # Scale by the weights, then by the gain for whatever part an activation does not pass on.
+    spread = 0.7 * (sharpness / 0.7) ** rng.random(n)
+    genes.weight[:] *= (spread / _spread(genes, signals, anchors)[0])[:, None, None]
+    reached, at_anchor = _spread(genes, signals, anchors)
+    genes.gain[:, 0] = spread / reached
+    genes.bias[:, 0] = -genes.gain[:, 0] * at_anchor
+    genes.output[:, 0] = output
+    return genes
+
+
+def _spread(genes: Genes, signals: Floats, anchors: Floats) -> tuple[Floats, Floats]:
+    """Return how far each activation strays from its value at the anchor, and that value."""
+    at_anchor = values_of(genes, anchors[:, None])
+    strays = values_of(genes, signals[None, :WIDTH]) - at_anchor
+    return np.sqrt(np.mean(strays**2, axis=1)).clip(min=0.05), at_anchor[:, 0]
+
+
+def values_of(candidates: Genes, signals: Floats) -> Floats:
+    """Run candidates, giving (n_candidates, n_rows); a value that is out of all scale becomes 0."""
+    values = predict(candidates, np.ascontiguousarray(signals))[:, :, 0]
+    return np.where(np.abs(values) < 1e6, values, np.float32(0))
+
+
+def choose_candidates(n: int, values: Floats, residuals: Floats) -> NDArray[np.intp]:
+    """Pick `n` rows of `values` in turn, each for the residual that it explains beyond the others."""
+    centred = (values - values.mean(axis=1, keepdims=True)).astype(np.float64)
+    overlaps, reach = centred @ centred.T, centred @ residuals
+    norms = overlaps.diagonal().copy()
+    chosen, basis = np.empty(n, np.intp), np.zeros((n, len(values)))
+    for turn in range(n):
+        gains = np.square(reach).sum(axis=1) / (norms.clip(min=0) + 1)
+        gains[chosen[:turn]] = -1
+        best = chosen[turn] = gains.argmax()
+        length = np.sqrt(max(norms[best], 0) + 1)
+        basis[turn] = (overlaps[best] - basis[:, best] @ basis) / length
+        reach -= np.outer(basis[turn], reach[best] / length)
+        norms -= basis[turn] ** 2
+    return chosen

@@ -1,0 +1,96 @@
+"""The estimators' mutation: drop what is idle, and add neurons where the fit is poor.
+
+The first hidden slots read inputs, the later ones read the first, and the linear outputs read all.
+"""
+
+import numpy as np
+
+from neurodiverse.estimators.candidates import choose_candidates, draw_candidates, values_of
+from neurodiverse.estimators.recipe import Recipe
+from neurodiverse.estimators.sample import Sample, expectations
+from neurodiverse.evolution.space import SearchSpace
+from neurodiverse.network import Floats, Genes, Indices, dimensions, live_links, predict
+
+
+def seed_genes(space: SearchSpace, sample: Sample) -> Genes:
+    """Return a network that predicts a constant, with every skip link ready."""
+    genes = space.blank_genes(1)
+    genes.gain[:] = 1
+    genes.bias[0, space.max_hidden :] = sample.best_constant()
+    genes.linked[0, space.max_hidden :, : space.n_inputs] = True
+    return genes
+
+
+def grow(
+    genes: Genes,
+    size: float,
+    sample: Sample,
+    chosen: Indices,
+    space: SearchSpace,
+    recipe: Recipe,
+    rng: np.random.Generator,
+) -> None:
+    """Change one network in place until it fills the share `size` of its slots, judged on some rows."""
+    n_inputs, max_hidden, n_outputs = dimensions(genes)
+    inputs = sample.inputs[chosen]
+    _prune(genes, _neuron_values(genes, inputs), recipe)
+    values = _neuron_values(genes, inputs)
+    residuals = sample.targets(chosen) - expectations(values[:, -n_outputs:], sample.loss)
+    residuals *= (sample.weights[chosen] / sample.weights[chosen].mean())[:, None]
+
+    def fill(slots: Indices, sources: Indices, signals: Floats, sparse_share: float) -> Indices:
+        n_free = int(np.ceil(min(size, 1) * len(slots))) - int(genes.active[0, slots].sum())
+        free = slots[~genes.active[0, slots]][: max(n_free, 0)]
+        if len(free):
+            n_drawn = recipe.candidates * len(free)
+            drawn = draw_candidates(
+                n_drawn, signals, residuals, space.rules, sparse_share, recipe.sharpness, rng
+            )
+            best = choose_candidates(len(free), values_of(drawn, signals[None]), residuals)
+            _install(genes, free, sources, drawn.map(lambda array: array[best]))
+        return free
+
+    shallow, deep = np.split(
+        np.arange(max_hidden), [max_hidden - int(recipe.deep_share * max_hidden)]
+    )
+    new = fill(shallow, np.arange(n_inputs), inputs, recipe.sparse_share)
+    values = _neuron_values(genes, inputs)
+    # Faint links, rather than none, let the deep neurons find a use for the newcomers.
+    links = np.ix_(deep, n_inputs + new)
+    genes.linked[0][links], genes.centre[0][links] = True, values[:, new].mean(axis=0)
+    genes.weight[0][links] = recipe.link0 * rng.normal(size=(len(deep), len(new)))
+    readable = shallow[genes.active[0, shallow]]
+    fill(deep, n_inputs + readable, values[:, readable], 0.0)
+
+
+def _neuron_values(genes: Genes, inputs: Floats) -> Floats:
+    values = predict(genes, inputs[None], n_last=genes.gain.shape[1])[0]
+    return np.where(np.abs(values) < 1e6, values, np.float32(0))
+
+
+def _prune(genes: Genes, values: Floats, recipe: Recipe) -> None:
+    """Cut weak links, and drop the neurons that move their readers least."""
+    n_inputs, max_hidden, _ = dimensions(genes)
+    strength = np.abs(genes.weight[0]) * live_links(genes)[0]
+    weakest = recipe.weak_link * strength[:max_hidden].max(axis=1, keepdims=True)
+    genes.linked[0, :max_hidden] &= strength[:max_hidden] >= weakest
+
+    effect = np.square(strength[:, n_inputs:] * genes.gain[0, :, None]).sum(axis=0)
+    effect *= values[:, :max_hidden].var(axis=0)
+    active = np.flatnonzero(genes.active[0])
+    dropped = active[np.argsort(effect[active])][: round(recipe.turnover * len(active))]
+    genes.active[0, dropped] = False
+    # The outputs keep the dropped neurons' mean contribution.
+    lost = genes.weight[0, max_hidden:][:, n_inputs + dropped] @ values[:, dropped].mean(axis=0)
+    genes.bias[0, max_hidden:] += genes.gain[0, max_hidden:] * lost
+
+
+def _install(genes: Genes, slots: Indices, sources: Indices, neurons: Genes) -> None:
+    """Put single neurons in free slots, and link the outputs to them with no weight yet."""
+    n_inputs, max_hidden, _ = dimensions(genes)
+    genes.active[0, slots] = True
+    genes.linked[0, slots] = False
+    for array, new in zip(genes[1:], neurons[1:], strict=True):
+        array[0][np.ix_(slots, sources) if array.ndim == 3 else slots] = new[:, 0]
+    genes.linked[0, max_hidden:, n_inputs + slots] = True
+    genes.weight[0, max_hidden:, n_inputs + slots] = 0

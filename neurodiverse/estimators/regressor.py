@@ -1,0 +1,71 @@
+"""`DiverseRegressor`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils import check_array
+
+from neurodiverse.estimators.base import DiverseEstimator, Weights
+from neurodiverse.network import Floats
+from neurodiverse.tables import Column, learn_numbers
+
+
+class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
+    """A regressor for tables, with one target or several: an ensemble of evolved networks.
+
+    It minimises squared error, and needs no tuning. Its parameters are those of
+    `DiverseClassifier`, except ``class_weight``.
+
+    Attributes
+    ----------
+    networks_ : list of Network
+        The members. They read the encoded columns, and emit scaled targets.
+    signature_ : Signature
+    columns_, targets_ : list of Column
+        What was learned about each column of X and of y.
+    n_features_in_ : int
+    feature_names_in_ : array of shape (n_features_in_,)
+        If X had names.
+
+    Examples
+    --------
+    >>> import numpy as np, neurodiverse as nd
+    >>> X = np.random.default_rng(0).normal(size=(300, 2))
+    >>> model = nd.DiverseRegressor(random_state=0).fit(X, X[:, 0] * X[:, 1])
+    >>> model.predict([[1.0, -1.0]]).round(1)
+    array([-1.])
+    """
+
+    _loss = "squared"
+
+    def _learn_targets(self, y: NDArray[Any], weights: Weights) -> tuple[Floats, Weights]:
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        self._is_flat = y.ndim == 1
+        y = y.reshape(len(y), -1)
+        self.targets_ = [
+            learn_numbers(Column(f"y{i}", "number"), values, may_squash=False)
+            for i, values in enumerate(y[weights > 0].T)
+        ]
+        low, high, centre, scale = self._target_statistics()
+        return ((y.clip(low, high) - centre) / scale).astype(np.float32), weights
+
+    def _target_statistics(self) -> NDArray[np.float64]:
+        return np.transpose([(*one.clip, one.centre, one.scale) for one in self.targets_])
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        """Predict the targets, which stay within half their training range beyond that range.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_rows, n_features_in_)
+
+        Returns
+        -------
+        array of shape (n_rows,) or (n_rows, n_targets), as y was
+        """
+        scaled = self._expect(X)
+        low, high, centre, scale = self._target_statistics()
+        targets: NDArray[np.float64] = (scaled * scale + centre).clip(low, high)
+        return targets[:, 0] if self._is_flat else targets

@@ -1,0 +1,87 @@
+"""Applying the columns' records to a table."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurodiverse.tables.columns import Column, learn_column
+from neurodiverse.tables.frames import Frame
+from neurodiverse.tables.spelling import Numbers
+
+_CELLS_AT_ONCE = 500_000
+
+
+class Encoding:
+    """Turns tables into inputs: first the numbers and dates, then categories, then flags for gaps.
+
+    Parameters
+    ----------
+    columns : sequence of Column
+
+    Attributes
+    ----------
+    columns : tuple of Column
+    n_inputs : int
+        At least 1: a table with nothing to use gives one input of zeros.
+    """
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = tuple(columns)
+        kinds = np.array([column.kind for column in columns])
+        self._numeric = np.flatnonzero((kinds == "number") | (kinds == "date"))
+        self._is_plain = set(kinds) <= {"number", "unused"}
+        numeric = [columns[position] for position in self._numeric]
+        self._statistics = np.reshape(
+            [(c.fill, *c.clip, c.centre, c.scale) for c in numeric], (-1, 5)
+        ).T
+        self._squashed = np.flatnonzero([column.squashed for column in numeric])
+        # For each category: its column, its code, and its input's value.
+        self._categories = np.reshape(
+            [
+                (i, code, 1 / c.scale)
+                for i, c in enumerate(columns)
+                for code in range(len(c.categories))
+            ],
+            (-1, 3),
+        ).T
+        self._flagged = np.flatnonzero([column.flags_gaps for column in columns])
+        self.n_inputs = max(1, len(numeric) + self._categories.shape[1] + len(self._flagged))
+
+    @classmethod
+    def learn(cls, frame: Frame) -> "Encoding":
+        """Learn a record for each column of a table."""
+        return cls([learn_column(name, frame.column(i)) for i, name in enumerate(frame.names)])
+
+    def encode(self, frame: Frame) -> NDArray[np.float32]:
+        """Return a whole table's inputs, of shape (n_rows, n_inputs)."""
+        inputs = np.empty((frame.n_rows, self.n_inputs), np.float32)
+        for rows, part in self.encode_in_parts(frame):
+            inputs[rows] = part
+        return inputs
+
+    def encode_in_parts(self, frame: Frame) -> Iterator[tuple[slice, NDArray[np.float32]]]:
+        """Yield slices of rows and their inputs, so that memory stays bounded."""
+        n_rows = max(1024, _CELLS_AT_ONCE // max(self.n_inputs, len(self.columns)))
+        for start in range(0, frame.n_rows, n_rows):
+            rows = slice(start, start + n_rows)
+            yield rows, self._inputs(self._read(frame.take(rows)))
+
+    def _read(self, frame: Frame) -> Numbers:
+        if frame.matrix is not None and self._is_plain:
+            return np.asarray(frame.matrix, np.float64)
+        return np.column_stack([c.read(frame.column(i)) for i, c in enumerate(self.columns)])
+
+    def _inputs(self, numbers: Numbers) -> NDArray[np.float32]:
+        fill, low, high, centre, scale = self._statistics
+        x = numbers[:, self._numeric]
+        if np.isinf(x).any():
+            name = self.columns[self._numeric[np.isinf(x).any(axis=0).argmax()]].name
+            raise ValueError(f"Column {name!r} holds infinity.")
+        scaled = (np.where(np.isnan(x), fill, x).clip(low, high) - centre) / scale
+        scaled[:, self._squashed] = np.arcsinh(scaled[:, self._squashed])
+        positions, codes, values = self._categories
+        indicators = (numbers[:, positions.astype(np.intp)] == codes) * values
+        parts = [scaled, indicators, np.isnan(numbers[:, self._flagged])]
+        inputs = np.concatenate(parts, axis=1, dtype=np.float32)
+        return np.ascontiguousarray(inputs) if inputs.size else np.zeros((len(x), 1), np.float32)
