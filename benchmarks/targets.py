@@ -2,6 +2,7 @@
 
 import time
 import tracemalloc
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
@@ -28,11 +29,11 @@ def cross_validated(name: str) -> float:
     )
 
 
-def spiral(effort: float, seed: int) -> float:
+def spiral(seed: int, **settings: Any) -> float:
     """Return the Brier score on the three-turn double spiral."""
     rng = np.random.default_rng(seed)
     (X, y), (X_test, y_test) = (double_spiral(300, 3, rng) for _ in range(2))
-    model = nd.DiverseClassifier(effort=effort, random_state=seed).fit(X, y > 0)
+    model = nd.DiverseClassifier(random_state=seed, **settings).fit(X, y > 0)
     return brier(model.predict_proba(X_test), (y_test > 0).astype(int))
 
 
@@ -56,10 +57,8 @@ def large(n_rows: int, n_features: int, n_classes: int) -> str:
 if __name__ == "__main__":
     for name in ("sonar", "iris"):
         print(f"{name}: {cross_validated(name):.4f}")
-    for effort in (1, 4):
-        print(
-            f"spiral, effort {effort}: {np.mean([spiral(effort, seed) for seed in range(10)]):.4f}"
-        )
+    for settings in [{}, {"effort": 10}, {"effort": 10, "functions": ["scaled_distance", "sine"]}]:
+        print(f"spiral {settings}: {np.mean([spiral(seed, **settings) for seed in range(10)]):.4f}")
     print("\n| rows | features | classes | seconds | data, MB | peak allocated, MB | accuracy |")
     print("| --- " * 7 + "|")
     for shape in [

@@ -186,9 +186,10 @@ def test_threads_do_not_change_the_result(table):
     np.testing.assert_array_equal(alone.predict(table[0]), shared.predict(table[0]))
 
 
+@pytest.mark.parametrize("functions", ["auto", "all"])
 @pytest.mark.parametrize("condition", nd.CONDITIONS)
-def test_every_condition_and_function(table, condition):
-    model = nd.DiverseRegressor(condition=condition, functions="all", **QUICK).fit(*table)
+def test_every_condition_and_function(table, condition, functions):
+    model = nd.DiverseRegressor(condition=condition, functions=functions, **QUICK).fit(*table)
     assert model.score(*table) > 0.7
 
 

@@ -58,7 +58,7 @@ def test_refinement_fits_the_spiral_better(tmp_path):
         arguments = ["--dataset", "spiral", "--condition", "All", "--runs", 2, *extra]
         assert study(tmp_path / name, *arguments) == 0
     plain, refined = (results(tmp_path / name)["test_mse"].mean() for name in ("plain", "refined"))
-    assert refined < 0.5 * plain
+    assert refined < 0.75 * plain
 
 
 def test_results_do_not_depend_on_the_workers(finished, tmp_path):

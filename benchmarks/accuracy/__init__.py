@@ -1,1 +1,1 @@
-"""The estimators against scikit-learn's and CatBoost's defaults, and against their own ablations."""
+"""The estimators against scikit-learn's and CatBoost's defaults, and their own ablations."""

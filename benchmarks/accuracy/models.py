@@ -15,7 +15,6 @@ from sklearn.preprocessing import StandardScaler
 
 import neurodiverse as nd
 from neurodiverse.estimators.recipe import Recipe
-from neurodiverse.estimators.start import TABLE_FUNCTIONS
 
 OURS = "neurodiverse"
 Maker = Callable[[bool], Any]
@@ -101,5 +100,5 @@ ABLATIONS = {
     "no refinement": _Unrefined,
     "JSI": _ours(condition="JSI"),
     "DSI": _ours(condition="DSI"),
-    "RBFI": _ours(condition="RBFI", functions=[*TABLE_FUNCTIONS, "euclidean", "gaussian_ii"]),
+    "RBFI": _ours(condition="RBFI"),
 }

@@ -26,7 +26,7 @@ class Table(NamedTuple):
 
 
 def load_tables(folder: Path, regression: Collection[str]) -> list[Table]:
-    """Load a folder. A target of text or of a few numbers is classes, unless `regression` has it."""
+    """Load a folder. Text or a few numbers as the target are classes, unless in `regression`."""
     tables = []
     for path in sorted(folder.glob("*.csv")):
         frame = pd.read_csv(path)

@@ -15,7 +15,7 @@ from neurodiverse.checks import Seed, as_generator, check_integer, check_number,
 from neurodiverse.estimators.ensemble import evolve_ensemble
 from neurodiverse.estimators.growth import seed_genes
 from neurodiverse.estimators.lineage import Setting
-from neurodiverse.estimators.recipe import Recipe
+from neurodiverse.estimators.recipe import COURSES, N_FOLDS, Recipe, default_max_hidden
 from neurodiverse.estimators.sample import Sample, expectations
 from neurodiverse.estimators.start import table_condition, table_pool, table_signature
 from neurodiverse.evolution.conditions import Condition
@@ -91,19 +91,20 @@ class DiverseEstimator(BaseEstimator, metaclass=ABCMeta):
 
     def _adopt(self, draft: Self) -> None:
         if hasattr(draft, "networks_"):
-            vars(self).pop("feature_names_in_", None)
-            vars(self).update(vars(draft))
+            self.__dict__.pop("feature_names_in_", None)
+            self.__dict__.update(vars(draft))
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         self._check_settings()
-        condition, pool = table_condition(self.condition), table_pool(self.functions)
+        condition = table_condition(self.condition)
+        pool = table_pool(self.functions, condition)
         n_threads, rng = count_workers(self.n_jobs), _own_generator(self.random_state)
         sample, group_numbers = self._read(X, y, sample_weight, groups)
 
-        max_hidden = self.max_hidden or self._recipe.max_hidden(sample)
+        max_hidden = self.max_hidden or default_max_hidden(sample)
         space = SearchSpace(self._encoding.n_inputs, sample.n_outputs, 1, max_hidden, pool, True)
-        space.check_size(self.n_members + self._recipe.n_networks)
-        self.networks_ = [Network(seed_genes(space, sample))]
+        space.check_size(self.n_members + N_FOLDS * sum(map(len, COURSES)))
+        self.networks_ = [Network(seed_genes(space, sample))]  # should Ctrl-C come early
         self.signature_ = table_signature(sample, pool.functions, rng)
         space = replace(space, pool=condition.first_pool(pool.functions, self.signature_))
         for networks in evolve_ensemble(

@@ -8,6 +8,8 @@ from neurodiverse.functions import ACTIVATIONS
 from neurodiverse.network import Floats, Genes, blank_genes, predict
 from neurodiverse.simd import WIDTH
 
+_SMOOTHEST, _SHARPEST = 0.7, 4.0  # how much a new activation varies over the rows
+
 
 def draw_candidates(
     n: int,
@@ -15,7 +17,6 @@ def draw_candidates(
     residuals: Floats,
     rules: Rules,
     sparse_share: float,
-    sharpness: float,
     rng: np.random.Generator,
 ) -> Genes:
     """Draw networks of a single neuron, each placed on a row that is fitted badly.
@@ -29,8 +30,6 @@ def draw_candidates(
     rules : Rules
     sparse_share : float
         The share of neurons that read only some of the signals.
-    sharpness : float
-        The most that a neuron's activation varies over the rows, as a root mean square.
     rng : numpy.random.Generator
     """
     n_rows, n_signals = signals.shape
@@ -49,7 +48,7 @@ def draw_candidates(
     genes.gain[:], genes.shape[:] = 1, 0.9
 
     # Scale by the weights, then by the gain for whatever part an activation does not pass on.
-    spread = 0.7 * (sharpness / 0.7) ** rng.random(n)
+    spread = _SMOOTHEST * (_SHARPEST / _SMOOTHEST) ** rng.random(n)
     genes.weight[:] *= (spread / _spread(genes, signals, anchors)[0])[:, None, None]
     reached, at_anchor = _spread(genes, signals, anchors)
     genes.gain[:, 0] = spread / reached
@@ -72,7 +71,7 @@ def values_of(candidates: Genes, signals: Floats) -> Floats:
 
 
 def choose_candidates(n: int, values: Floats, residuals: Floats) -> NDArray[np.intp]:
-    """Pick `n` rows of `values` in turn, each for the residual that it explains beyond the others."""
+    """Pick `n` rows of `values` in turn, each for the residual that only it explains."""
     centred = (values - values.mean(axis=1, keepdims=True)).astype(np.float64)
     overlaps, reach = centred @ centred.T, centred @ residuals
     norms = overlaps.diagonal().copy()

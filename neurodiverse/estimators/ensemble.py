@@ -1,10 +1,12 @@
-"""Evolving an ensemble: lineages go through the generations together, and then yield members."""
+"""Evolving an ensemble: lineages follow each course, and their best generations yield members."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,13 +14,24 @@ from tqdm.auto import tqdm
 
 from neurodiverse.estimators.judge import Judge
 from neurodiverse.estimators.lineage import Lineage, Setting, compile_kernels
-from neurodiverse.estimators.sample import inner_folds
+from neurodiverse.estimators.recipe import COURSES, N_FOLDS, Stage
+from neurodiverse.estimators.sample import inner_folds, some_rows
 from neurodiverse.network import Indices, Network
 
-_HELD_OUT_ROWS = 4000  # for each lineage; more would not change the judgement
+_HELD_OUT_ROWS = 4000  # in each fold; more would not change the judgement
+_PATIENCE = 2
 
-Job = Callable[[float], Network]
-"""Work that is given some seconds."""
+Job = Callable[[float], Network]  # work that is given some seconds
+
+
+class Generation(NamedTuple):
+    """One stage of one course: a network for each fold, and the judge's verdict on them."""
+
+    course: int
+    stage: Stage
+    networks: list[Network]
+    error: float
+    sharpness: float
 
 
 def evolve_ensemble(
@@ -31,62 +44,62 @@ def evolve_ensemble(
     n_threads: int,
     verbose: bool,
 ) -> Iterator[list[Network]]:
-    """Yield ever better ensembles; the last is the result.
-
-    One lineage evolves for each fold, until the held-out error stops falling. The generations that
-    did best then become members, refined on all rows.
-    """
-    recipe = setting.recipe
+    """Yield the best ensemble so far, again and again; the last is the result."""
     lineages, judge = _start(setting, groups, rng)
     compile_kernels(setting.sample.loss)
     deadline = time.monotonic() + max_time
-    generations: list[list[Network]] = []
+    turns = [
+        (course, stage)
+        for stages in zip_longest(*COURSES)
+        for course, stage in enumerate(stages)
+        if stage
+    ]
+    history: list[Generation] = []
 
     with (
         _workers(setting, n_threads) as run,
-        tqdm(total=len(recipe.stages) + 1, unit="gen", disable=not verbose) as progress,
+        tqdm(total=len(turns) + 1, unit="gen", disable=not verbose) as progress,
     ):
-        for stage in recipe.stages:
-            # Half of the time is kept for the members.
-            seconds = (
-                (deadline - max_time / 2 - time.monotonic()) if np.isfinite(max_time) else np.inf
-            )
-            share = seconds / (len(recipe.stages) - len(generations))
-            generations.append(run([partial(one.advance, stage) for one in lineages], share))
-            judge.record(generations[-1])
-            best = int(np.argmin(judge.errors))
-            yield generations[best][:n_members]
-            progress.set_postfix_str(f"held-out error {judge.errors[best]:.4g}", refresh=False)
+        for turn, (course, stage) in enumerate(turns):
+            # Half of what time is left at the start goes to the members.
+            seconds = (deadline - time.monotonic()) / (2 * len(turns) - turn)
+            if not history or (seconds > 0 and not _is_over(course, history)):
+                networks = run([partial(one.advance, stage) for one in lineages[course]], seconds)
+                history.append(Generation(course, stage, networks, *judge.record(networks)))
+                best = min(history, key=lambda generation: generation.error)
+                yield best.networks[:n_members]
+                progress.set_postfix_str(f"held-out error {best.error:.4g}", refresh=False)
             progress.update()
-            if len(generations) - 1 - best >= recipe.patience or share <= 0:
-                break
 
         jobs: list[Job] = []
-        for member, (chosen, own_rng) in enumerate(
-            zip(judge.choose(n_members), rng.spawn(n_members), strict=True)
-        ):
-            number = member % len(lineages)
-            parent, stage = generations[chosen][number], recipe.stages[chosen]
-            jobs.append(
-                partial(lineages[number].member, parent, stage, judge.sharpness[chosen], own_rng)
-            )
+        for member, chosen in enumerate(sorted(judge.choose(n_members))):
+            course, stage, networks, _, sharpness = history[chosen]
+            fold = member % len(networks)
+            breed = lineages[course][fold].member
+            jobs.append(partial(breed, networks[fold], stage.final, sharpness, rng.spawn(1)[0]))
         yield run(jobs, deadline - time.monotonic())
-        progress.update(progress.total - progress.n)
+        progress.update()
+
+
+def _is_over(course: int, history: Sequence[Generation]) -> bool:
+    """Tell whether a course has stopped improving, once no noise can be hiding fine detail."""
+    own = [generation for generation in history if generation.course == course]
+    if not own or own[-1].stage.noise > 0:
+        return False
+    return bool(np.argmin([generation.error for generation in own]) < len(own) - _PATIENCE)
 
 
 def _start(
     setting: Setting, groups: Indices | None, rng: np.random.Generator
-) -> tuple[list[Lineage], Judge]:
+) -> tuple[list[list[Lineage]], Judge]:
+    """Return a lineage for each course and fold, and the judge of those folds."""
     sample = setting.sample
-    n_folds = min(setting.recipe.n_folds, len(sample if groups is None else np.unique(groups)))
-    lineages, held_out = [], []
-    for _ in range(setting.recipe.repeats):
-        folds = inner_folds(sample, groups, n_folds, rng)
-        for fold, own_rng in enumerate(rng.spawn(n_folds)):
-            rows = np.flatnonzero(folds == fold)
-            held_out.append(rng.choice(rows, min(len(rows), _HELD_OUT_ROWS), replace=False))
-            lineages.append(Lineage(setting, np.flatnonzero(folds != fold), own_rng))
-    return lineages, Judge(sample, held_out, setting.recipe.heat)
+    n_folds = min(N_FOLDS, len(sample if groups is None else np.unique(groups)))
+    folds = inner_folds(sample, groups, n_folds, rng)
+    training = [np.flatnonzero(folds != fold) for fold in range(n_folds)]
+    held_out = [some_rows(np.flatnonzero(folds == k), _HELD_OUT_ROWS, rng) for k in range(n_folds)]
+    lineages = [[Lineage(setting, rows, rng.spawn(1)[0]) for rows in training] for _ in COURSES]
+    return lineages, Judge(sample, held_out)
 
 
 @contextmanager
@@ -96,8 +109,7 @@ def _workers(
     """Provide a function that runs jobs on threads, sharing some seconds among them."""
 
     def run(jobs: Sequence[Job], seconds: float) -> list[Network]:
-        each = seconds / np.ceil(len(jobs) / n_threads)
-        futures = [threads.submit(job, each) for job in jobs]
+        futures = [threads.submit(job, seconds / np.ceil(len(jobs) / n_threads)) for job in jobs]
         while wait(futures, timeout=0.1).not_done:  # an endless wait can miss Ctrl-C
             pass
         return [future.result() for future in futures]

@@ -11,6 +11,9 @@ from neurodiverse.estimators.sample import Sample, expectations
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.network import Floats, Genes, Indices, dimensions, live_links, predict
 
+_DEEP_SHARE = 0.35  # of the hidden slots
+_SPARSE_SHARE = 0.4  # of new first-layer neurons, which read only some of the inputs
+
 
 def seed_genes(space: SearchSpace, sample: Sample) -> Genes:
     """Return a network that predicts a constant, with every skip link ready."""
@@ -30,7 +33,7 @@ def grow(
     recipe: Recipe,
     rng: np.random.Generator,
 ) -> None:
-    """Change one network in place until it fills the share `size` of its slots, judged on some rows."""
+    """Prune one network in place, and fill the share `size` of its slots, judging by some rows."""
     n_inputs, max_hidden, n_outputs = dimensions(genes)
     inputs = sample.inputs[chosen]
     _prune(genes, _neuron_values(genes, inputs), recipe)
@@ -39,26 +42,22 @@ def grow(
     residuals *= (sample.weights[chosen] / sample.weights[chosen].mean())[:, None]
 
     def fill(slots: Indices, sources: Indices, signals: Floats, sparse_share: float) -> Indices:
-        n_free = int(np.ceil(min(size, 1) * len(slots))) - int(genes.active[0, slots].sum())
-        free = slots[~genes.active[0, slots]][: max(n_free, 0)]
+        n_free = int(np.ceil(size * len(slots))) - int(genes.active[0, slots].sum())
+        free: Indices = slots[~genes.active[0, slots]][: max(n_free, 0)]
         if len(free):
             n_drawn = recipe.candidates * len(free)
-            drawn = draw_candidates(
-                n_drawn, signals, residuals, space.rules, sparse_share, recipe.sharpness, rng
-            )
+            drawn = draw_candidates(n_drawn, signals, residuals, space.rules, sparse_share, rng)
             best = choose_candidates(len(free), values_of(drawn, signals[None]), residuals)
             _install(genes, free, sources, drawn.map(lambda array: array[best]))
         return free
 
-    shallow, deep = np.split(
-        np.arange(max_hidden), [max_hidden - int(recipe.deep_share * max_hidden)]
-    )
-    new = fill(shallow, np.arange(n_inputs), inputs, recipe.sparse_share)
+    shallow, deep = np.split(np.arange(max_hidden), [max_hidden - int(_DEEP_SHARE * max_hidden)])
+    new = fill(shallow, np.arange(n_inputs), inputs, _SPARSE_SHARE)
     values = _neuron_values(genes, inputs)
     # Faint links, rather than none, let the deep neurons find a use for the newcomers.
     links = np.ix_(deep, n_inputs + new)
     genes.linked[0][links], genes.centre[0][links] = True, values[:, new].mean(axis=0)
-    genes.weight[0][links] = recipe.link0 * rng.normal(size=(len(deep), len(new)))
+    genes.weight[0][links] = 0.05 * rng.normal(size=(len(deep), len(new)))
     readable = shallow[genes.active[0, shallow]]
     fill(deep, n_inputs + readable, values[:, readable], 0.0)
 

@@ -10,8 +10,8 @@ from threading import Event
 import numpy as np
 
 from neurodiverse.estimators.growth import grow, seed_genes
-from neurodiverse.estimators.recipe import Recipe, Stage
-from neurodiverse.estimators.sample import Sample
+from neurodiverse.estimators.recipe import COURSES, Recipe, Stage
+from neurodiverse.estimators.sample import Sample, some_rows
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.generation import first_generation, next_generation
 from neurodiverse.evolution.signature import Signature
@@ -24,7 +24,7 @@ from neurodiverse.simd import WIDTH
 
 _GROWTH_ROWS = 512
 _SCORING_ROWS = 2048
-_DESCENT_CELLS = 4_000_000  # inputs and targets in one descent, which bounds memory
+_DESCENT_CELLS = 8_000_000  # inputs and targets in one descent, which bounds memory
 
 Timer = Callable[[], float]
 
@@ -47,31 +47,26 @@ class Lineage:
 
     def __init__(self, setting: Setting, training: Indices, rng: np.random.Generator) -> None:
         self._setting, self._training, self._rng = setting, training, rng
-        self._scoring = setting.sample.rows(_some(training, _SCORING_ROWS, rng))
+        self._scoring = setting.sample.rows(some_rows(training, _SCORING_ROWS, rng))
         self._state: Result | None = None
 
     def advance(self, stage: Stage, seconds: float) -> Network:
         """Breed one generation within some seconds, and return the best network so far."""
-        setting, timer = self._setting, self._timer(seconds)
-        mutate = partial(self._mutate, stage, self._training)
+        setting = self._setting
+        breed = partial(self._breed, stage, self._training, self._timer(seconds))
 
         def seed(n: int, space: SearchSpace, rng: np.random.Generator) -> Population:
-            return mutate(Population(seed_genes(space, setting.sample)), space, rng)
-
-        def score(child: Population) -> Errors:
-            self._refine(stage, self._training, child, timer, self._rng)
-            return self._score(child)
+            return breed(Population(seed_genes(space, setting.sample)), space, rng)
 
         toolbox = default_toolbox()
         toolbox.register("population", seed)
         toolbox.register("mate", lambda population, parents, *_: population.take(parents))
-        toolbox.register("mutate", mutate)
+        toolbox.register("mutate", breed)
         if self._state is None:
-            self._state = first_generation(
-                1, setting.space, setting.signature, toolbox, score, self._rng
-            )
+            start = (setting.space, setting.signature)
+            self._state = first_generation(1, *start, toolbox, self._score, self._rng)
         else:
-            next_generation(self._state, setting.condition, toolbox, score)
+            next_generation(self._state, setting.condition, toolbox, self._score)
         return self._state.best
 
     def member(
@@ -82,25 +77,11 @@ class Lineage:
         rng: np.random.Generator,
         seconds: float,
     ) -> Network:
-        """Breed a last child of one of this lineage's networks, on all rows and at length."""
-        setting, timer = self._setting, self._timer(seconds)
-        rows, space = np.arange(len(setting.sample)), (self._state or setting).space
-        recipe = setting.recipe
-        stage = stage._replace(length=recipe.final * max(stage.length, recipe.floor))
+        """Breed a last child of a network of this lineage, on all rows, and scale its outputs."""
+        space, rows = (self._state or self._setting).space, np.arange(len(self._setting.sample))
         child = Population(parent.genes.map(np.copy))
         if seconds > 0:
-            from dataclasses import replace
-
-            grow(
-                child.genes,
-                stage.size * recipe.more,
-                setting.sample,
-                _some(rows, _GROWTH_ROWS, rng),
-                space,
-                replace(recipe, turnover=recipe.last_turnover),
-                rng,
-            )
-            self._refine(stage, rows, child, timer, rng)
+            self._breed(stage, rows, self._timer(seconds), child, space, rng)
         # A descent that diverged, or had too little time, must not spoil the ensemble.
         is_sound = self._score(child)[0] <= 2 * self._score(parent)[0] + 0.01
         genes = (child if is_sound else parent).genes.map(np.copy)
@@ -108,27 +89,24 @@ class Lineage:
         genes.bias[0, space.max_hidden :] *= sharpness
         return Network(genes)
 
-    def _mutate(
+    def _breed(
         self,
         stage: Stage,
         rows: Indices,
+        timer: Timer,
         child: Population,
         space: SearchSpace,
         rng: np.random.Generator,
     ) -> Population:
+        """Change a copy of the parent: first its neurons and links, and then its weights."""
         sample, recipe = self._setting.sample, self._setting.recipe
-        grow(child.genes, stage.size, sample, _some(rows, _GROWTH_ROWS, rng), space, recipe, rng)
-        return child
-
-    def _refine(
-        self, stage: Stage, rows: Indices, child: Population, timer: Timer, rng: np.random.Generator
-    ) -> None:
-        sample, space, recipe = self._setting.sample, self._setting.space, self._setting.recipe
-        descent = recipe.descent(stage, len(rows), self._setting.effort)
+        descent = stage.descent(len(rows), self._setting.effort)
         most = _DESCENT_CELLS // (space.n_inputs + space.n_outputs) + WIDTH
-        used = _some(rows, min(most, descent.n_steps * descent.batch_tiles * WIDTH), rng)
-        decay = recipe.decay(stage, len(used), space)
+        used = some_rows(rows, min(most, descent.n_steps * descent.batch_tiles * WIDTH), rng)
+        decay = stage.penalty(child.genes, len(used))
+        grow(child.genes, stage.size, sample, used[:_GROWTH_ROWS], space, recipe, rng)
         descend(child.genes, sample.rows(used), decay, descent, rng, timer)
+        return child
 
     def _score(self, networks: Network | Population) -> Errors:
         return finite_errors(mean_losses(networks.genes, self._scoring), 1)
@@ -140,18 +118,13 @@ class Lineage:
         )
 
 
-def _some(rows: Indices, n: int, rng: np.random.Generator) -> Indices:
-    """Draw up to `n` rows, in random order."""
-    return rng.choice(rows, min(n, len(rows)), replace=False)
-
-
 @functools.cache
 def compile_kernels(loss: Loss) -> None:
-    """Run a tiny search: compiling must neither count as a fit's time nor hold up Ctrl-C in a thread."""
+    """Run a tiny search, so that compiling neither uses up `max_time` nor blocks a thread."""
     n_classes = 2 * (loss == "log")
     labels = np.arange(2) if n_classes else np.zeros((2, 1), np.float32)
     sample = Sample(np.zeros((2, 1), np.float32), labels, np.ones(2), n_classes)
     setting = Setting(
         sample, SearchSpace(1, 1, linear_outputs=True), Condition(), None, Recipe(), 0.1
     )
-    Lineage(setting, np.arange(2), np.random.default_rng(0)).advance(Recipe().stages[0], np.inf)
+    Lineage(setting, np.arange(2), np.random.default_rng(0)).advance(COURSES[0][0], np.inf)

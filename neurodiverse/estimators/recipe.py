@@ -7,78 +7,80 @@ from typing import NamedTuple
 import numpy as np
 
 from neurodiverse.estimators.sample import Sample
-from neurodiverse.evolution.space import SearchSpace
-from neurodiverse.network import Decay, Descent
+from neurodiverse.network import Decay, Descent, Genes, dimensions, live_links
 from neurodiverse.simd import WIDTH
+
+N_FOLDS = 5
+_RATE = 0.025
 
 
 class Stage(NamedTuple):
     """One generation's settings."""
 
     size: float  # the share of the hidden slots in use
-    noise: float  # on the standardised inputs
-    decay: float  # times the number of rows
-    length: float  # the share of the usual number of steps
+    noise: float  # added to the standardised inputs
+    decay: float  # on the weights, times the number of rows
+    length: float  # of the descent, relative to the usual
+    focus: float = 0.0  # how much harder the decay falls on inputs that the parent barely used
+
+    @property
+    def final(self) -> "Stage":
+        """The settings of a member that comes from this generation: larger, and much longer."""
+        return self._replace(size=min(1.0, 1.5 * self.size), length=4 * max(self.length, 1.0))
+
+    def descent(self, n_rows: int, effort: float) -> Descent:
+        """Return the descent, whose work grows with the root of the rows, then the fourth root."""
+        paced_rows = max(n_rows, 500)  # a tiny table still needs steps enough to settle
+        n_tiles = 24 * effort * self.length * (paced_rows * min(paced_rows, 4096)) ** 0.25
+        batch_tiles = 1 + (n_rows > 40 * WIDTH) + 2 * (n_rows > 400 * WIDTH)
+        return Descent(math.ceil(n_tiles / batch_tiles), batch_tiles, _RATE, self.noise)
+
+    def penalty(self, parent: Genes, n_rows: int) -> Decay:
+        """Return the decay for a network's child."""
+        n_inputs, max_hidden, _ = dimensions(parent)
+        strength = self.decay / n_rows
+        on_weights = np.full(parent.weight.shape[1:], strength, np.float32)
+        on_weights[max_hidden:, n_inputs:] *= 0.3
+        use = np.square(parent.weight * live_links(parent))[0, :, :n_inputs].sum(axis=0) + 1e-12
+        use += 0.02 * use.mean()
+        on_weights[:, :n_inputs] *= (np.average(use, weights=use) / use).clip(
+            0.5, 1000
+        ) ** self.focus
+        return Decay(on_weights, scale=strength, offset=0.03 * strength)
 
 
-# From small and smooth to large and exact. The held-out rows tell how far to go.
-STAGES = (
-    Stage(0.3, 0.90, 3.0, 0.3),
-    Stage(0.5, 0.45, 0.3, 0.5),
-    Stage(0.5, 0.25, 0.3, 0.5),
-    Stage(0.6, 0.10, 0.3, 0.7),
-    Stage(0.8, 0.00, 0.2, 1.0),
-    Stage(1.0, 0.00, 0.03, 1.5),
-    Stage(1.0, 0.00, 0.01, 2.0),
+# Each course goes from small and smooth to large and exact; held-out rows tell how far to go.
+# The first suits tables in which every column counts, the second those in which few do.
+COURSES = (
+    (
+        Stage(size=0.5, noise=0.45, decay=0.3, length=0.5),
+        Stage(size=0.5, noise=0.25, decay=0.3, length=0.5),
+        Stage(size=0.6, noise=0.1, decay=0.3, length=0.7),
+        Stage(size=0.8, noise=0.0, decay=0.2, length=1.0),
+        Stage(size=1.0, noise=0.0, decay=0.03, length=1.5),
+        Stage(size=1.0, noise=0.0, decay=0.01, length=2.0),
+    ),
+    (
+        Stage(size=0.3, noise=0.8, decay=2.0, length=0.3),
+        Stage(size=0.5, noise=0.4, decay=0.5, length=0.5, focus=0.6),
+        Stage(size=0.5, noise=0.2, decay=1.0, length=0.5, focus=0.7),
+        Stage(size=0.6, noise=0.1, decay=1.5, length=0.7, focus=0.8),
+        Stage(size=0.8, noise=0.0, decay=0.7, length=1.0, focus=1.0),
+        Stage(size=1.0, noise=0.0, decay=0.08, length=1.5, focus=1.0),
+    ),
 )
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The constants of the search, which the benchmark's ablations vary."""
+    """How hard evolution selects. The benchmark's ablation turns all of it off."""
 
-    stages: tuple[Stage, ...] = STAGES
-    n_folds: int = 5
-    patience: int = 2  # generations without a lower held-out error before the search ends
     candidates: int = 4  # drawn for each new neuron
     turnover: float = 0.25  # the share of the neurons, the idlest, that each generation replaces
     weak_link: float = 0.02  # a link is cut below this share of its neuron's strongest
-    deep_share: float = 0.35  # of the hidden slots, for neurons that read other neurons
-    sparse_share: float = 0.4  # of new first-layer neurons, which read only some inputs
-    sharpness: float = 4.0
-    rate: float = 0.025
-    width: float = 1.9
-    steps: float = 10.0
-    tiles: int = 1
-    final: float = 3.0
-    heat: float = 2.0
-    repeats: int = 2
-    floor: float = 1.0
-    more: float = 1.0
-    last_turnover: float = 0.25
-    readout: float = 0.3
-    link0: float = 0.05
 
-    def max_hidden(self, sample: Sample) -> int:
-        """Return how many hidden neurons the table can support and the time allows."""
-        affordable = 40_000 / (sample.inputs.shape[1] + sample.n_outputs)
-        return int(np.clip(min(self.width * math.sqrt(len(sample)), affordable), 8, 128))
 
-    @property
-    def n_networks(self) -> int:
-        """The most networks that the lineages hold."""
-        return self.n_folds * len(self.stages)
-
-    def decay(self, stage: Stage, n_rows: int, space: SearchSpace) -> Decay:
-        """Return a generation's penalty on large genes, which counts for less among more rows."""
-        strength = stage.decay / n_rows
-        shape = (space.max_hidden + space.n_outputs, space.n_inputs + space.max_hidden)
-        on_weights = np.full(shape, strength, np.float32)
-        on_weights[space.max_hidden :, space.n_inputs :] *= self.readout
-        return Decay(on_weights, scale=strength, offset=0.03 * strength)
-
-    def descent(self, stage: Stage, n_rows: int, effort: float) -> Descent:
-        """Return a generation's descent. Its work grows with the root of the number of rows."""
-        n_tiles = effort * stage.length * self.steps * math.sqrt(n_rows) * 2
-        batch_tiles = self.tiles * (1 + (n_rows > 40 * WIDTH) + 2 * (n_rows > 400 * WIDTH))
-        return Descent(math.ceil(n_tiles / batch_tiles), batch_tiles, self.rate, float(stage.noise))
+def default_max_hidden(sample: Sample) -> int:
+    """Return as many hidden neurons as the rows can support and the columns leave time for."""
+    affordable = 40_000 / (sample.inputs.shape[1] + sample.n_outputs)
+    return int(np.clip(min(1.9 * math.sqrt(len(sample)), affordable), 8, 128))

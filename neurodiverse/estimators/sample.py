@@ -25,7 +25,7 @@ class Sample:
     @property
     def n_outputs(self) -> int:
         """The number of output neurons; two classes need only one."""
-        return {0: self.labels.shape[-1], 2: 1}.get(self.n_classes, self.n_classes)
+        return {0: int(self.labels.shape[-1]), 2: 1}.get(self.n_classes, self.n_classes)
 
     @property
     def loss(self) -> Loss:
@@ -60,15 +60,20 @@ def expectations(outputs: Floats, loss: Loss) -> Floats:
     return np.asarray(expit(finite) if outputs.shape[-1] == 1 else softmax(finite, axis=-1))
 
 
+def some_rows(rows: Indices, n: int, rng: np.random.Generator) -> Indices:
+    """Draw up to `n` rows, in random order."""
+    return rng.choice(rows, min(n, len(rows)), replace=False)
+
+
 def stratified_folds(strata: NDArray[np.number], n_folds: int, rng: np.random.Generator) -> Indices:
-    """Number each row's fold, by dealing out each stratum's shuffled rows, however few they are."""
+    """Give each row a fold, by dealing out each stratum's shuffled rows, however few they are."""
     return np.argsort(np.lexsort((rng.random(len(strata)), strata))) % n_folds
 
 
 def inner_folds(
     sample: Sample, groups: Indices | None, n_folds: int, rng: np.random.Generator
 ) -> Indices:
-    """Number each row's fold: by group if there are groups, and else evenly over the targets."""
+    """Give each row a fold: by group if there are groups, and else evenly over the targets."""
     if groups is None:
         strata = sample.labels if sample.n_classes else np.zeros(len(sample))
         return stratified_folds(strata, n_folds, rng)

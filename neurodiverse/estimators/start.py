@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from neurodiverse.estimators.sample import Sample
+from neurodiverse.estimators.sample import Sample, some_rows
 from neurodiverse.evolution.conditions import (
     CONDITIONS,
     Condition,
@@ -19,7 +19,7 @@ from neurodiverse.functions import Functions, FunctionSet
 from neurodiverse.problems import Supervised
 
 # Those that descend well and cannot overflow on a table.
-TABLE_FUNCTIONS = (
+_AUTO = (
     "inner_product",
     "maximum",
     "scaled_distance",
@@ -34,15 +34,16 @@ _SIGNATURE_TARGETS = 3
 _SIGNATURE_LINKS = 2000  # networks in a trial times inputs
 
 
-def table_pool(functions: Functions) -> Pool:
+def table_pool(functions: Functions, condition: Condition) -> Pool:
     """Interpret an estimator's ``functions``."""
-    return Pool.full(
-        TABLE_FUNCTIONS if isinstance(functions, str) and functions == "auto" else functions
-    )
+    if not (isinstance(functions, str) and functions == "auto"):
+        return Pool.full(functions)
+    radial = ("euclidean", "gaussian_ii") if condition.start == "radial" else ()
+    return Pool.full(_AUTO + radial)
 
 
 def table_condition(condition: str | Condition) -> Condition:
-    """Interpret an estimator's ``condition``. A fit has few generations, so presets go ten times as fast."""
+    """Interpret an estimator's ``condition``. In a fit's few generations, presets go faster."""
     if isinstance(condition, Condition):
         return condition
     preset = CONDITIONS[condition_name(condition)]
@@ -52,8 +53,8 @@ def table_condition(condition: str | Condition) -> Condition:
 
 
 def table_signature(sample: Sample, functions: FunctionSet, rng: np.random.Generator) -> Signature:
-    """Sample a small signature, on a few rows and targets, so that it costs little beside the fit."""
-    rows = rng.choice(len(sample), min(len(sample), _SIGNATURE_ROWS), replace=False)
+    """Sample a small signature, on a few rows and targets, so that it costs little."""
+    rows = some_rows(np.arange(len(sample)), _SIGNATURE_ROWS, rng)
     targets = sample.targets(rows)[:, :_SIGNATURE_TARGETS]
     problem = Supervised(sample.inputs[rows], targets - targets.mean(axis=0))
     n_networks = int(np.clip(_SIGNATURE_LINKS // problem.n_inputs, 20, 200))

@@ -5,9 +5,9 @@ import numpy as np
 from neurodiverse.checks import check_integer, check_number
 from neurodiverse.evolution.neurons import new_neuron, pick_slot, set_pair
 from neurodiverse.evolution.space import Rules, SearchSpace
-from neurodiverse.streams import Stream, new_streams, uniform
 from neurodiverse.jit import kernel
 from neurodiverse.network import Genes, Population, dimensions, is_present
+from neurodiverse.streams import Stream, new_streams, uniform
 
 
 def random_population(
@@ -45,7 +45,7 @@ def _draw(genes: Genes, density: float, rules: Rules, streams: Stream) -> None:
         # Mostly small: evolution adds neurons, and a signature's counts carry fewer idle ones.
         n_extra = int(uniform(stream) ** 3 * (max_hidden - rules.min_hidden + 1))
         for _ in range(rules.min_hidden + n_extra):
-            genes.active[network, pick_slot(genes, network, np.False_, stream)] = True
+            genes.active[network, pick_slot(genes, network, False, stream)] = True
         for neuron in range(max_hidden + n_outputs):
             if is_present(genes, network, neuron):
                 new_neuron(genes, network, neuron, density, rules, stream)

@@ -5,9 +5,9 @@ import numpy as np
 from neurodiverse.checks import check_number
 from neurodiverse.evolution.neurons import count_sources
 from neurodiverse.evolution.space import SearchSpace
-from neurodiverse.streams import Stream, below, new_streams, uniform
 from neurodiverse.jit import helper, inline, kernel
 from neurodiverse.network import Genes, Indices, Population, is_present
+from neurodiverse.streams import Stream, below, new_streams, uniform
 
 
 def mate(

@@ -15,9 +15,9 @@ from neurodiverse.evolution.neurons import (
     set_pair,
 )
 from neurodiverse.evolution.space import Rules, SearchSpace, choices_for
-from neurodiverse.streams import Stream, bell, below, log_uniform, new_streams, uniform
 from neurodiverse.jit import helper, kernel
 from neurodiverse.network import Genes, Population, dimensions, is_present
+from neurodiverse.streams import Stream, bell, below, log_uniform, new_streams, uniform
 
 _LEAST_STEP, _GREATEST_STEP = 0.03, 1.5
 _NEURON_STEP = 0.2  # a gain or a bias moves less than a weight, since it acts on every link
@@ -132,7 +132,7 @@ def _change_neurons(genes: Genes, network: int, rules: Rules, stream: Stream) ->
     n_inputs, max_hidden, n_outputs = dimensions(genes)
     n_hidden = count_hidden(genes, network)
     if n_hidden > rules.min_hidden and uniform(stream) < 0.25:
-        genes.active[network, pick_slot(genes, network, np.True_, stream)] = False
+        genes.active[network, pick_slot(genes, network, True, stream)] = False
         return
     slot = pick_slot(genes, network, n_hidden == max_hidden, stream)
     new_neuron(genes, network, slot, np.nan, rules, stream)

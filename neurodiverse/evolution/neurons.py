@@ -3,9 +3,9 @@
 import numpy as np
 
 from neurodiverse.evolution.space import Rules, choices_for
-from neurodiverse.streams import Stream, bell, below, log_uniform, uniform
 from neurodiverse.jit import helper, inline
 from neurodiverse.network import Genes, dimensions, is_present
+from neurodiverse.streams import Stream, bell, below, log_uniform, uniform
 
 _LATERAL_CHANCE = 0.1  # that a new hidden neuron reads an earlier one
 # Most outputs start with the first pair, (inner_product, identity) if the run has it. The hidden
@@ -23,7 +23,7 @@ def count_hidden(genes: Genes, network: int) -> int:
 
 
 @helper
-def pick_slot(genes: Genes, network: int, active: bool | np.bool_, stream: Stream) -> int:
+def pick_slot(genes: Genes, network: int, active: bool, stream: Stream) -> int:
     """Pick an active or a free hidden slot, of which there must be one."""
     while True:
         slot = below(stream, genes.active.shape[1])

@@ -58,7 +58,8 @@ def descend(
         Returns the share of the allowed time that has passed. Steps are skipped to keep up.
     """
     n_tiles = min(descent.batch_tiles, len(rows.inputs))
-    batch = Rows(*(aligned_zeros(n_tiles, *array.shape[1:]) for array in rows[:3]), rows.loss)
+    inputs, targets, weights = (aligned_zeros(n_tiles, *array.shape[1:]) for array in rows[:3])
+    batch = Rows(inputs, targets, weights, rows.loss)
     objective = blank_objective(genes, batch, decay)
     vectors = np.zeros((4, len(objective.places)), np.float32)
     normals = rng.standard_normal(64 * WIDTH, np.float32)
@@ -84,16 +85,15 @@ def _descend(
     stream: Stream,
 ) -> None:
     mode = flush_denormals()
-    network = np.intp(0)
-    n = read_parameters(genes, network, objective, vectors[0])
+    n = read_parameters(genes, 0, objective, vectors[0])
     x, slopes = vectors[0][:n], vectors[1][:n]
     for step in range(start, stop):
         _fill_batch(objective.rows, rows, step, descent.noise, normals, stream)
-        value_and_slopes(genes, network, objective, x, slopes)
+        value_and_slopes(genes, 0, objective, x, slopes)
         done = (step + 0.5) / descent.n_steps
         rate = descent.rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
         _adam(x, slopes, vectors[2], vectors[3], np.float32(rate))
-    write_parameters(genes, network, objective, x)
+    write_parameters(genes, 0, objective, x)
     restore_denormals(mode)
 
 

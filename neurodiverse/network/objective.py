@@ -54,7 +54,8 @@ def blank_objective(genes: Genes, rows: Rows, decay: Decay) -> Objective:
         blank_tape(genes, rows),
         rows,
         decay,
-        *(np.array([f.refines_extra for f in registry]) for registry in (ACTIVATIONS, OUTPUTS)),
+        has_centres=np.array([function.refines_extra for function in ACTIVATIONS]),
+        has_shape=np.array([function.refines_extra for function in OUTPUTS]),
         places=np.empty((most, 4), np.int32),
         penalty=np.empty((2, most), np.float32),
     )
@@ -63,7 +64,7 @@ def blank_objective(genes: Genes, rows: Rows, decay: Decay) -> Objective:
 @helper
 def read_parameters(genes: Genes, network: int, objective: Objective, x: Floats) -> int:
     """Plan a network, copy the genes that refinement fits into `x`, and return how many."""
-    plan, decay, n = objective.plan, objective.decay, np.intp(0)
+    plan, decay, n = objective.plan, objective.decay, 0
     list_links(genes, network, plan)
     for neuron in range(genes.gain.shape[1]):
         if is_present(genes, network, neuron):
@@ -73,24 +74,24 @@ def read_parameters(genes: Genes, network: int, objective: Objective, x: Floats)
             if objective.has_shape[genes.output[at]]:
                 n = _append(objective, x, n, (SHAPE, neuron, 0, 0), genes.shape[at], decay.scale)
             for link in range(plan.n_links[neuron]):
-                source = np.intp(plan.sources[neuron, link])
+                source = int(plan.sources[neuron, link])
                 weight, centre = genes.weight[at][source], genes.centre[at][source]
                 strength = np.float64(decay.weight[neuron, source])
                 n = _append(objective, x, n, (WEIGHT, neuron, source, link), weight, strength)
                 if objective.has_centres[genes.activation[at]]:
                     n = _append(objective, x, n, (CENTRE, neuron, source, link), centre, offset)
-    return int(n)
+    return n
 
 
 @inline
 def _append(
     objective: Objective,
     x: Floats,
-    n: np.intp,
+    n: int,
     place: tuple[int, ...],
     gene: float,
     strength: float,
-) -> np.intp:
+) -> int:
     row = objective.places[n]
     row[0], row[1], row[2], row[3] = place
     objective.penalty[0, n], objective.penalty[1, n] = strength, row[0] in (GAIN, SHAPE)

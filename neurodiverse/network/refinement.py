@@ -58,7 +58,7 @@ def _refine(
         x, slopes, direction = vectors[0][:n], vectors[1][:n], vectors[2][:n]
         trial, trial_slopes = vectors[3][:n], vectors[4][:n]
         value = value_and_slopes(genes, network, objective, x, slopes)
-        n_moves, length, descent = np.intp(0), np.float32(0), np.float32(0)
+        n_moves, length, descent = 0, np.float32(0), np.float32(0)
         for _ in range(n_steps):
             if length == 0:
                 descent = _find_direction(slopes, moves, changes, n_moves, numbers, direction)
@@ -88,7 +88,7 @@ def _find_direction(
     slopes: Floats,
     moves: Floats,
     changes: Floats,
-    n_moves: np.intp,
+    n_moves: int,
     numbers: Floats,
     direction: Floats,
 ) -> np.float32:

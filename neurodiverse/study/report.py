@@ -53,7 +53,8 @@ def _method(study: Study) -> str:
         networks = f"{REFINED_POPULATION_SIZE} networks of all functions, refined by gradients,"
     return (
         "The experiment of A. S. Adamu's thesis (Nottingham, 2016, section 5.6): "
-        f"{study.n_runs} run{'s' * (study.n_runs > 1)} of each condition, with {networks} for {GENERATIONS} "
+        f"{study.n_runs} run{'s' * (study.n_runs > 1)} of each condition, "
+        f"with {networks} for {GENERATIONS} "
         f"generations, from seed {study.seed}. A run has converged when its best network reaches "
         f"the median final training error of {reference}; one that never does counts as "
         f"{GENERATIONS} generations. Evaluations include the signature's. Intervals are 95%. Tests "

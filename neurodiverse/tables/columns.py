@@ -10,8 +10,8 @@ from pandas.api.types import infer_dtype
 from neurodiverse.tables.spelling import (
     ISO,
     MOSTLY,
-    are_numbers,
     Numbers,
+    are_numbers,
     as_words,
     date_format,
     decimal_mark,
@@ -75,7 +75,7 @@ class Column:
             numbers = _parse(self, distinct, words)
             for word in words[words.notna() & np.isnan(numbers)].iloc[:1]:
                 raise ValueError(f"Column {self.name!r} holds {self.kind}s, but also {word!r}.")
-        return np.append(numbers, np.nan)[codes]
+        return np.append(numbers, np.nan).take(codes)
 
 
 def learn_column(name: str, values: pd.Series) -> Column:

@@ -31,7 +31,7 @@ class Encoding:
         kinds = np.array([column.kind for column in columns])
         self._numeric = np.flatnonzero((kinds == "number") | (kinds == "date"))
         self._is_plain = set(kinds) <= {"number", "unused"}
-        numeric = [columns[position] for position in self._numeric]
+        numeric = [columns[position] for position in self._numeric.tolist()]
         self._statistics = np.reshape(
             [(c.fill, *c.clip, c.centre, c.scale) for c in numeric], (-1, 5)
         ).T

@@ -17,7 +17,7 @@ _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
 
 
 def as_words(values: pd.Series) -> pd.Series:
-    """Spell values so that letter case, spacing and 1 against 1.0 make no difference; gaps are NaN."""
+    """Spell values without regard to letter case, spacing, or 1 against 1.0; gaps become NaN."""
     words = values.map(lambda value: " ".join(_as_text(value).split()).casefold(), "ignore")
     return words.astype(object).mask(words.isin(GAPS))
 
