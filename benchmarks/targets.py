@@ -5,6 +5,7 @@ import tracemalloc
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import neurodiverse as nd
@@ -38,12 +39,11 @@ def spiral(seed: int, **settings: Any) -> float:
 
 
 def large(n_rows: int, n_features: int, n_classes: int) -> str:
-    """Fit classes that a random tanh network decides; return a row of the table."""
+    """Fit the nearest prototype after a random tanh layer on ten features; return a row of the table."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows + 5000, n_features))
-    y = (
-        np.tanh(X[:, :10] @ rng.normal(size=(10, 8)) / 2) @ rng.normal(size=(8, n_classes))
-    ).argmax(1)
+    hidden = np.tanh(X[:, :10] @ rng.normal(size=(10, 8)) / 2)
+    y = pairwise_distances_argmin(hidden, hidden[-n_classes:])
     tracemalloc.start()
     start = time.perf_counter()
     model = nd.DiverseClassifier(random_state=0).fit(X[5000:], y[5000:])

@@ -37,6 +37,7 @@ NUMBERS = np.array([1.5, -2, 1200, 400, 0, 800])
         single(NUMBERS, dtype="Float64"),
         single(pd.to_timedelta(NUMBERS, unit="s")),
         single(["1.5", "-2", "1,200", " 400", "0", "8E2"]),
+        single(["$1.50", "-$2", "$1,200", "400 €", "0%", "£800"]),
         single(["1,5", "\u22122", "1.200", "400", "0", "800"]),
         single([1.5, "-2", 1200, "400", 0, 800.0]),
         pl.DataFrame({"a": NUMBERS}),
@@ -56,6 +57,7 @@ DAYS = [dt.date(2020, 1, 2), dt.date(2020, 3, 15), dt.date(2020, 6, 1), dt.date(
         single(pd.to_datetime(DAYS)),
         single(pd.to_datetime(DAYS).tz_localize("Asia/Tokyo")),
         pl.DataFrame({"a": DAYS}),
+        single(pd.to_datetime(DAYS).to_period("D")),
         np.array(DAYS, "datetime64[D]")[:, None],
         *(
             single([day.strftime(form) for day in DAYS])
@@ -66,6 +68,9 @@ DAYS = [dt.date(2020, 1, 2), dt.date(2020, 3, 15), dt.date(2020, 6, 1), dt.date(
                 "%m/%d/%Y",
                 "%d.%m.%y",
                 "%d %b %Y",
+                "%m/%d/%Y 05:00 PM",
+                "%m/%d/%y 17:00",
+                "%F %T UTC",
                 "%B %d, %Y",
             )
         ),
@@ -104,6 +109,8 @@ def test_a_new_category_or_a_new_gap_is_none_of_the_known():
         single([1, None, 0, 0, 1, 1]),
         single(["1", "?", "0", "0", "1", "1"]),
         single([True, None, False, False, True, True], dtype="boolean"),
+        single([True, None, False, False, True, True]),
+        single(["TRUE", "", "False", "false", "true", "true"]),
         pl.DataFrame({"a": [1, None, 0, 0, 1, 1]}),
     ],
 )
@@ -119,13 +126,27 @@ def test_ids_constants_and_empty_columns_give_no_input():
     )
     assert encoded(table.assign(x=np.arange(5000))).shape == (5000, 1)
     np.testing.assert_array_equal(encoded(table), np.zeros((5000, 1)))
-    assert encoded(single([f"town {i % 500}" for i in range(5000)])).shape == (5000, 64)
+    assert not encoded(single([f"bird {i % 100}" for i in range(300)])).any()
+    assert encoded(single([f"town {i % 500}" for i in range(5000)])).shape == (5000, 256)
 
 
-def test_one_far_value_does_not_flatten_the_others(rng):
-    inputs = encoded(np.append(rng.normal(size=200), 1e12)[:, None])
-    assert 0.3 < inputs[:200].std() < 1.5
-    assert inputs.max() < 30
+@pytest.mark.parametrize("far", [[1e12], [-999] * 100, [-999, 999999, 1e9]])
+def test_sentinels_and_wild_slips_are_gaps(rng, far):
+    bulk = rng.normal(size=200)
+    with_gaps = encoded(np.append(bulk, [np.nan] * len(far))[:, None])
+    np.testing.assert_array_equal(encoded(np.append(bulk, far)[:, None]), with_gaps)
+
+
+def test_a_heavy_tail_does_not_flatten_the_bulk(rng):
+    values = np.exp(2.5 * np.sort(rng.normal(size=1000)))
+    inputs = encoded(values[:, None])[:, 0]
+    assert inputs[750] - inputs[250] > 0.5
+    assert (np.diff(inputs[500:990]) > 0).all()
+
+
+def test_codes_that_differ_in_case_and_declared_categories_stay_apart():
+    np.testing.assert_array_equal(encoded(single(["AA", "Aa", "aa"] * 5))[:3], 2 * np.eye(3))
+    assert encoded(single(["NA", "EU"] * 2, dtype="category")).shape == (4, 2)
 
 
 @given(

@@ -251,6 +251,7 @@ def test_ctrl_c_leaves_the_best_model_so_far(table, n_jobs, monkeypatch):
         ({}, {"groups": [1, 2]}, "inconsistent"),
         ({}, {"y": np.zeros(300)}, "1 class"),
         ({}, {"y": [None, "a", "b"] * 100}, "label in every row"),
+        ({}, {"y": [np.nan, "a", "b"] * 100}, "label in every row"),
         ({}, {"X": np.full((300, 2), np.inf)}, "infinity"),
     ],
 )

@@ -54,10 +54,9 @@ def draw_chart(results: pd.DataFrame, path: Path) -> None:
     ax.set_yticks(
         rows, [f"{table} ({peer})" for table, peer in best_peers.items()], parse_math=False
     )
-    ax.set(
-        xlim=(0, None),
-        xlabel="test error, relative to the best scikit-learn model (lower is better)",
-    )
+    ax.set_xscale("log", base=2)
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.set_xlabel("test error, relative to the best scikit-learn model (lower is better)")
     ax.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
     figure.savefig(path, dpi=110)

@@ -19,6 +19,7 @@ from neurodiverse.estimators.recipe import COURSES, N_FOLDS, Recipe, default_max
 from neurodiverse.estimators.sample import Sample, expectations
 from neurodiverse.estimators.start import table_condition, table_pool, table_signature
 from neurodiverse.evolution.conditions import Condition
+from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.functions import Functions
 from neurodiverse.network import Floats, Indices, Loss, Network, predict
@@ -104,7 +105,9 @@ class DiverseEstimator(BaseEstimator, metaclass=ABCMeta):
         max_hidden = self.max_hidden or default_max_hidden(sample)
         space = SearchSpace(self._encoding.n_inputs, sample.n_outputs, 1, max_hidden, pool, True)
         space.check_size(self.n_members + N_FOLDS * sum(map(len, COURSES)))
-        self.networks_ = [Network(seed_genes(space, sample))]  # should Ctrl-C come early
+        # The model that an early Ctrl-C leaves.
+        self.networks_ = [Network(seed_genes(space, sample))]
+        self.signature_: Signature | None = None
         self.signature_ = table_signature(sample, pool.functions, rng)
         space = replace(space, pool=condition.first_pool(pool.functions, self.signature_))
         for networks in evolve_ensemble(
@@ -131,7 +134,10 @@ class DiverseEstimator(BaseEstimator, metaclass=ABCMeta):
     ) -> tuple[Sample, Indices | None]:
         frame = as_frame(X)
         validate_data(self, X, y, skip_check_array=True)
-        check_consistent_length(range(frame.n_rows), y := np.asarray(y), groups)
+        if isinstance(y, list) and np.asarray(y).dtype.kind == "U":
+            y = np.array(y, dtype=object)  # or a NaN among text would become a class
+        y = np.asarray(y)
+        check_consistent_length(range(frame.n_rows), y, groups)
         labels, weights = self._learn_targets(y, _check_weights(sample_weight, frame.n_rows))
         if not (kept := weights > 0).all():
             frame, labels, weights = frame.take(kept), labels[kept], weights[kept]
@@ -144,9 +150,8 @@ class DiverseEstimator(BaseEstimator, metaclass=ABCMeta):
         self._encoding = Encoding.learn(frame)
         self.columns_ = list(self._encoding.columns)
         n_classes = len(getattr(self, "classes_", ()))
-        return Sample(
-            self._encoding.encode(frame), labels, weights / weights.max(), n_classes
-        ), numbers
+        inputs = self._encoding.encode(frame)
+        return Sample(inputs, labels, weights / weights.max(), n_classes), numbers
 
     @abstractmethod
     def _learn_targets(self, y: NDArray[Any], weights: Weights) -> tuple[Floats | Indices, Weights]:

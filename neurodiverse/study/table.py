@@ -103,6 +103,7 @@ def _interpret(cells: pd.DataFrame, separator: str, target: str) -> Table:
     columns = _convert([column for _, column in cells.items()], separator)
     position = int(is_target.argmax())
     text, values = cells.iloc[:, position], columns.pop(position)
+    values = values if values.dtype.kind == "f" else as_words(values)
     _refuse(text, values.isna(), "has no value")
     _, first_rows, classes = np.unique(values.to_numpy(), return_index=True, return_inverse=True)
 
@@ -111,16 +112,17 @@ def _interpret(cells: pd.DataFrame, separator: str, target: str) -> Table:
         record = learn_column(str(column.name), column)
         if record.kind == "unused" or _numbers_the_rows(column):
             left_out.append(record.name or "the unnamed column")
-        else:  # dates are read here, where the whole column can settle how they are written
-            is_date = record.kind == "date"
-            features.append(pd.Series(record.read(column), column.index) if is_date else column)
+        elif record.kind == "category":  # the whole column settles its kind for every split
+            features.append(as_words(column, record.verbatim).astype("category"))
+        else:
+            features.append(pd.Series(record.read(column), column.index))
     if not features:
         raise ValueError("there is no column of features beside the target.")
     return Table(pd.concat(features, axis=1), classes, text.iloc[first_rows].tolist(), left_out)
 
 
 def _convert(columns: list[pd.Series], separator: str) -> list[pd.Series]:
-    """Turn each column into numbers or plain words. One decimal mark holds for the whole file."""
+    """Convert the columns that hold numbers. One decimal mark holds for the whole file."""
     words = [as_words(column) for column in columns]
     numeric = [i for i, column in enumerate(words) if are_numbers(column.value_counts())]
     if numeric:
@@ -131,15 +133,16 @@ def _convert(columns: list[pd.Series], separator: str) -> list[pd.Series]:
         numbers = pd.Series(parse_numbers(words[i], mark), columns[i].index, name=columns[i].name)
         _refuse(columns[i], words[i].notna() & numbers.isna(), "is not a number")
         _refuse(columns[i], np.isinf(numbers), "is infinite")
-        words[i] = numbers
-    return words
+        columns[i] = numbers
+    return columns
 
 
 def _numbers_the_rows(column: pd.Series) -> bool:
     """Spot an index, which would give away the class in a file that is sorted by it."""
     if column.dtype.kind != "f" or (column % 1 != 0).any() or not column.is_unique:
         return False
-    return bool(column.name == "" or column.is_monotonic_increasing)
+    is_dense = column.max() - column.min() < 5 * len(column)
+    return bool(column.name == "" or (column.is_monotonic_increasing and is_dense))
 
 
 def _refuse(cells: pd.Series, is_bad: pd.Series, cause: str) -> None:

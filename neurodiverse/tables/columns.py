@@ -19,7 +19,6 @@ from neurodiverse.tables.spelling import (
     parse_numbers,
 )
 
-MAX_CATEGORIES = 64
 _LARGEST = 1e150  # squares must stay finite
 
 
@@ -42,8 +41,12 @@ class Column:
     squashed : bool
     flags_gaps : bool
         Whether one more input is 1 where the value is missing, and else 0.
+    plausible : (float, float)
+        A number outside this range counts as missing. It is finite only where training had a
+        sentinel such as -999, or a wild slip.
     categories : tuple of str
-        In lower case.
+    verbatim : bool
+        Whether categories keep their letter case; otherwise they are in lower case.
     spelling : str
         The decimal mark, or the date format, of values that come as text.
     """
@@ -56,7 +59,9 @@ class Column:
     clip: tuple[float, float] = (0.0, 0.0)
     squashed: bool = False
     flags_gaps: bool = False
+    plausible: tuple[float, float] = (-np.inf, np.inf)
     categories: tuple[str, ...] = ()
+    verbatim: bool = False
     spelling: str = "."
 
     def read(self, values: pd.Series) -> Numbers:
@@ -68,13 +73,16 @@ class Column:
         if self.kind == "date" and _holds_dates(values):
             return parse_dates(values)
         codes, distinct = _distinct(values)
-        words = as_words(distinct)
+        words = as_words(distinct, self.verbatim)
         if self.kind == "category":
             numbers = np.where(words.isna(), np.nan, pd.Index(self.categories).get_indexer(words))
         else:
             numbers = _parse(self, distinct, words)
             for word in words[words.notna() & np.isnan(numbers)].iloc[:1]:
-                raise ValueError(f"Column {self.name!r} holds {self.kind}s, but also {word!r}.")
+                raise ValueError(
+                    f"Column {self.name!r} holds {self.kind}s, but also {word!r}. "
+                    "Correct that, or fit with the column as a category."
+                )
         return np.append(numbers, np.nan).take(codes)
 
 
@@ -92,7 +100,10 @@ def learn_column(name: str, values: pd.Series) -> Column:
         except ValueError as error:
             raise ValueError(f"In column {name!r}, {error}.") from None
     if column.kind in {"number", "date"}:
-        return learn_numbers(column, column.read(values))
+        numbers = column.read(values)
+        low, high = plausible = _plausible_range(numbers)
+        known = np.where((numbers < low) | (numbers > high), np.nan, numbers)
+        return learn_numbers(replace(column, plausible=plausible), known)
     return column
 
 
@@ -103,7 +114,7 @@ def learn_numbers(column: Column, numbers: Numbers, may_squash: bool = True) -> 
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
     if max(-low, high) > _LARGEST:
         raise ValueError(f"Column {column.name!r} holds infinity, or a value beyond {_LARGEST}.")
-    if low == high:
+    if high - low < 1e-300:
         kind = column.kind if has_gaps and len(known) else "unused"
         return replace(
             column, kind=kind, fill=low, centre=low, clip=(low, low), flags_gaps=kind != "unused"
@@ -115,6 +126,7 @@ def learn_numbers(column: Column, numbers: Numbers, may_squash: bool = True) -> 
     # Where a few far values set the standard deviation, all the others would look alike.
     strays = np.abs(known - median)
     bulk = (upper - lower) / 1.35 or float(np.median(strays[strays > 0]))
+    bulk = max(bulk, 1e-20 * scale)  # or dividing by it could overflow
     squashed = may_squash and scale > 2 * bulk
     margin = (high - low) / 2
     return replace(
@@ -128,12 +140,28 @@ def learn_numbers(column: Column, numbers: Numbers, may_squash: bool = True) -> 
     )
 
 
+def _plausible_range(numbers: Numbers) -> tuple[float, float]:
+    """Cut off the few outermost values that lie ten times further out than all the rest span."""
+    distinct = np.unique(numbers[~np.isnan(numbers)])
+    if len(distinct) < 20 or np.abs(distinct).max() > _LARGEST:
+        return -np.inf, np.inf
+    n_outer = max(3, len(distinct) // 100)
+    limits = []
+    for values in (-distinct[::-1], distinct):
+        outer = values[-n_outer - 1 :]
+        reach = outer[:-1] + 10 * (outer[:-1] - values[n_outer])
+        limits.append(float(reach[outer[1:] > reach].min(initial=np.inf)))
+    return -limits[0], limits[1]
+
+
 def _learn_text(name: str, values: pd.Series) -> Column:
     codes, distinct = _distinct(values)
-    words = as_words(distinct)
-    counts = pd.Series(np.bincount(codes[codes >= 0], minlength=len(words))).groupby(words).sum()
+    uses = pd.Series(np.bincount(codes[codes >= 0], minlength=len(distinct)))
+    verbatim = isinstance(values.dtype, pd.CategoricalDtype) or _is_case_meant(distinct, uses)
+    words = as_words(distinct, verbatim)
+    counts = uses.groupby(words).sum()
     spellings = pd.Series(counts.index, dtype=object)
-    if len(counts) and not isinstance(values.dtype, pd.CategoricalDtype):
+    if len(counts) and not verbatim:
         if are_numbers(counts):
             is_text = distinct.map(lambda value: isinstance(value, str))
             return Column(name, "number", spelling=decimal_mark(words[is_text]))
@@ -144,11 +172,27 @@ def _learn_text(name: str, values: pd.Series) -> Column:
 
     # Nothing can be learned from a rare category, and ids or free text have only those.
     least = 2 if len(values) < 100 else max(3, len(values) // 2000)
-    common = counts[(counts >= least) & (counts < len(values))].nlargest(MAX_CATEGORIES)
+    if len(values) >= 100 and len(counts) > len(values) / 4:  # ids, some of which recur by chance
+        least = max(least, 10)
+    most = max(64, min(256, len(values) // 12, 50_000_000 // len(values)))
+    common = counts[(counts >= least) & (counts < len(values))].nlargest(most)
     if not len(common):
         return Column(name, "unused")
     has_gaps = bool(counts.sum() < len(values))
-    return Column(name, "category", scale=0.5, flags_gaps=has_gaps, categories=tuple(common.index))
+    return Column(
+        name,
+        "category",
+        scale=0.5,
+        flags_gaps=has_gaps,
+        categories=tuple(common.index),
+        verbatim=verbatim,
+    )
+
+
+def _is_case_meant(distinct: pd.Series, uses: pd.Series) -> bool:
+    """Spot short, common codes that differ only in letter case, such as AA, Aa and aa."""
+    codes = [word for word in distinct[uses >= 5] if isinstance(word, str) and len(word) <= 2]
+    return len({code.casefold() for code in codes}) < len(codes)
 
 
 def _distinct(values: pd.Series) -> tuple[np.ndarray, pd.Series]:
@@ -172,7 +216,7 @@ def _parse(column: Column, distinct: pd.Series, words: pd.Series) -> Numbers:
 
 
 def _holds_dates(values: pd.Series) -> bool:
-    return values.dtype.kind == "M" or infer_dtype(values) in {"date", "datetime"}
+    return values.dtype.kind == "M" or infer_dtype(values) in {"date", "datetime", "period"}
 
 
 def _plain_numbers(values: pd.Series) -> Numbers:

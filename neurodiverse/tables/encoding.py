@@ -33,7 +33,7 @@ class Encoding:
         self._is_plain = set(kinds) <= {"number", "unused"}
         numeric = [columns[position] for position in self._numeric.tolist()]
         self._statistics = np.reshape(
-            [(c.fill, *c.clip, c.centre, c.scale) for c in numeric], (-1, 5)
+            [(c.fill, *c.plausible, *c.clip, c.centre, c.scale) for c in numeric], (-1, 7)
         ).T
         self._squashed = np.flatnonzero([column.squashed for column in numeric])
         # For each category: its column, its code, and its input's value.
@@ -73,15 +73,17 @@ class Encoding:
         return np.column_stack([c.read(frame.column(i)) for i, c in enumerate(self.columns)])
 
     def _inputs(self, numbers: Numbers) -> NDArray[np.float32]:
-        fill, low, high, centre, scale = self._statistics
+        fill, least, most, low, high, centre, scale = self._statistics
         x = numbers[:, self._numeric]
         if np.isinf(x).any():
             name = self.columns[self._numeric[np.isinf(x).any(axis=0).argmax()]].name
             raise ValueError(f"Column {name!r} holds infinity.")
-        scaled = (np.where(np.isnan(x), fill, x).clip(low, high) - centre) / scale
+        is_gap = np.isnan(numbers)
+        is_gap[:, self._numeric] |= (x < least) | (x > most)
+        scaled = (np.where(is_gap[:, self._numeric], fill, x).clip(low, high) - centre) / scale
         scaled[:, self._squashed] = np.arcsinh(scaled[:, self._squashed])
         positions, codes, values = self._categories
         indicators = (numbers[:, positions.astype(np.intp)] == codes) * values
-        parts = [scaled, indicators, np.isnan(numbers[:, self._flagged])]
+        parts = [scaled, indicators, is_gap[:, self._flagged]]
         inputs = np.concatenate(parts, axis=1, dtype=np.float32)
         return np.ascontiguousarray(inputs) if inputs.size else np.zeros((len(x), 1), np.float32)

@@ -1,5 +1,6 @@
 """Numbers, dates and gaps as people write them in text."""
 
+import re
 import warnings
 
 import numpy as np
@@ -13,17 +14,29 @@ GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-", "<na>", "nat")
 ISO = "ISO8601"
 MOSTLY = 0.9
 """Text is a column of numbers, or of dates, if this share of its cells are."""
+# Formats that pandas does not guess: years of two digits, and the twelve-hour clock.
+_SHORT_YEARS = [f"%{a}{mark}%{b}{mark}%y" for a, b in ("dm", "md", "db") for mark in "/.-"]
+_UNGUESSED = [day + time for day in _SHORT_YEARS for time in ("", " %H:%M")] + [
+    f"{day} %I:{minutes} %p" for day in ("%m/%d/%Y", "%d/%m/%Y") for minutes in ("%M", "%M:%S")
+]
+_TRUTHS = {"true": "1", "false": "0"}
+_UNITS = "$€£¥%"
 _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
 
 
-def as_words(values: pd.Series) -> pd.Series:
+def as_words(values: pd.Series, verbatim: bool = False) -> pd.Series:
     """Spell values without regard to letter case, spacing, or 1 against 1.0; gaps become NaN."""
-    words = values.map(lambda value: " ".join(_as_text(value).split()).casefold(), "ignore")
+    words = values.map(lambda value: " ".join(_as_text(value).split()), "ignore").astype(object)
+    if verbatim:
+        return words.mask(words == "")
+    words = words.map(lambda word: _TRUTHS.get(word.casefold(), word.casefold()), "ignore")
     return words.astype(object).mask(words.isin(GAPS))
 
 
 def _as_text(value: object) -> str:
-    is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    is_whole = (
+        isinstance(value, float | np.floating | bool | np.bool_) and float(value).is_integer()
+    )
     return str(int(value)) if is_whole else str(value)  # type: ignore[call-overload]
 
 
@@ -31,7 +44,7 @@ def _number_pattern(decimal: str) -> str:
     group = "," if decimal == "." else "."
     whole = rf"(?:[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{3}})+|[0-9]*)"
     finite = rf"(?=[{decimal}]?[0-9]){whole}(?:[{decimal}][0-9]*)?(?:e[-+]?[0-9]+)?"
-    return rf"[-+\u2212]?(?:inf(?:inity)?|{finite})"
+    return rf"[-+\u2212]?(?:inf(?:inity)?|[{_UNITS}]? ?{finite} ?[{_UNITS}]?)"
 
 
 def is_number(words: pd.Series, decimal: str) -> pd.Series:
@@ -68,7 +81,7 @@ def decimal_mark(words: pd.Series, doubtful_marks: str = ",") -> str:
 
 def parse_numbers(words: pd.Series, decimal: str) -> Numbers:
     """Convert words to numbers; any other word becomes NaN."""
-    marks = str.maketrans({" ": "", "'": "", ".": "", ",": "", "\u2212": "-"} | {decimal: "."})
+    marks = str.maketrans(dict.fromkeys(f" '.,{_UNITS}", "") | {"\u2212": "-", decimal: "."})
     return np.asarray(
         words.where(is_number(words, decimal)).map(
             lambda word: float(word.translate(marks)), "ignore"
@@ -79,16 +92,19 @@ def parse_numbers(words: pd.Series, decimal: str) -> Numbers:
 
 def date_format(words: pd.Series) -> str | None:
     """Return the format that fits the most words, if the words look like dates at all."""
-    looks_like_date = words.str.contains(r"\d[-/. ]\w+[-/., ]+\d\d|^[a-z]+\.? \d+, \d\d", na=False)
+    looks_like_date = words.str.contains(
+        r"\d[-/. ]\w+[-/., ]+\d\d|^[a-z]+\.? \d+, \d\d|^\d{4}-\d\d$", na=False
+    )
     if looks_like_date.mean() < 0.5:
         return None
     examples = words[looks_like_date].iloc[:: max(1, len(words) // 8)]
     with warnings.catch_warnings(action="ignore"):
         guesses = {
-            guess_datetime_format(w.title(), first) for w in examples for first in (False, True)
+            guess_datetime_format(_capitalised(w), first)
+            for w in examples
+            for first in (False, True)
         }
-    short_years = [f"%{a}{mark}%{b}{mark}%y" for a, b in ("dm", "md", "db") for mark in "/.-"]
-    formats = [ISO, *sorted(guess for guess in guesses if guess), *short_years]
+    formats = [ISO, *sorted(guess for guess in guesses if guess), *_UNGUESSED]
     readings = {form: parse_dates(words, form) for form in formats}
     best = max(formats, key=lambda form: np.isfinite(readings[form]).sum())
     if not np.isfinite(readings[best]).any():
@@ -108,7 +124,13 @@ def date_format(words: pd.Series) -> str | None:
 
 def parse_dates(values: pd.Series, form: str = ISO) -> Numbers:
     """Convert dates, or words in a format, to days since 1970; anything else becomes NaN."""
-    if values.dtype == object:
-        values = values.map(lambda value: value.title() if isinstance(value, str) else value)
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.to_timestamp()
+    elif values.dtype == object:
+        values = values.map(lambda value: _capitalised(value) if isinstance(value, str) else value)
     moments = pd.to_datetime(values, format=form, errors="coerce", utc=True).dt.as_unit("us")
     return np.asarray((moments - _EPOCH) / pd.Timedelta(days=1), np.float64)
+
+
+def _capitalised(date: str) -> str:
+    return re.sub(r"(Am|Pm|Utc)\b", lambda match: match[0].upper(), date.title())
