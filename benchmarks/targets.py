@@ -39,7 +39,7 @@ def spiral(seed: int, **settings: Any) -> float:
 
 
 def large(n_rows: int, n_features: int, n_classes: int) -> str:
-    """Fit the nearest prototype after a random tanh layer on ten features; return a row of the table."""
+    """Fit the nearest prototype after a random tanh layer; return a row of the table."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows + 5000, n_features))
     hidden = np.tanh(X[:, :10] @ rng.normal(size=(10, 8)) / 2)
