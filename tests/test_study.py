@@ -186,3 +186,8 @@ def test_the_spiral_is_lang_and_witbrock_s_sampled_evenly(rng):
     np.testing.assert_allclose(X, radius[:, None] * np.c_[np.sin(angle), np.cos(angle)], atol=1e-9)
     # Arc length grows with the square of the radius, which ends at 6.5.
     assert np.mean(radius < 3.5) == pytest.approx((3.5**2 - 0.25) / (6.5**2 - 0.25), abs=0.015)
+
+
+def test_refinement_does_not_overfit_a_wide_table():
+    runs = [run_trial(load_dataset("sonar"), run, ["All"], 0, refine=True)[0] for run in range(10)]
+    assert np.mean([run.test_mse for run in runs]) < 0.17  # the mean scores 0.2

@@ -16,10 +16,9 @@ from neurodiverse.study.datasets import TOP, Dataset, Numbers
 
 GENERATIONS = 100
 POPULATION_SIZE = 150
-# Refinement makes a network some thirty times as costly, and needs a guard against overfitting.
+# Refinement makes a network some thirty times as costly.
 REFINED_POPULATION_SIZE = 20
 _REFINEMENT_STEPS = 10
-_REFINEMENT_DECAY = 1e-3
 
 
 class Run(NamedTuple):
@@ -50,7 +49,8 @@ def run_trial(
     signature_seed, search_seed = np.random.SeedSequence([seed, run]).spawn(2)
     functions, size = ("all", REFINED_POPULATION_SIZE) if refine else ("thesis", POPULATION_SIZE)
     toolbox = default_toolbox()
-    decay = _REFINEMENT_DECAY * dataset.is_cross_validated
+    # Real tables are noisy, and overfit the more readily the more inputs they have for each row.
+    decay = problem.n_inputs / problem.n_rows if dataset.is_cross_validated else 0.0
     toolbox.register("refine", toolbox.refine, steps=_REFINEMENT_STEPS, decay=decay)
     signature = None
     if any(CONDITIONS[name].needs_signature for name in conditions):
