@@ -37,7 +37,7 @@ def draw_candidates(
     anchors = signals[rng.choice(n_rows, n, p=misfit / misfit.sum())]
     activation, output = rules.pairs[rng.integers(rules.n_hidden_pairs, size=n)].T
     density = np.where(rng.random(n) < sparse_share, n_signals ** -rng.random(n), 1)
-    is_distance = np.array([function.refines_extra for function in ACTIVATIONS])[activation, None]
+    is_distance = ACTIVATIONS.refines_extra[activation, None]
     weights = rng.normal(size=(n, n_signals))
 
     genes = blank_genes(n, n_signals, 0, 1)
@@ -59,14 +59,14 @@ def draw_candidates(
 
 def _spread(genes: Genes, signals: Floats, anchors: Floats) -> tuple[Floats, Floats]:
     """Return how far each activation strays from its value at the anchor, and that value."""
-    at_anchor = values_of(genes, anchors[:, None])
-    strays = values_of(genes, signals[None, :WIDTH]) - at_anchor
+    at_anchor = neuron_values(genes, anchors[:, None])[:, :, 0]
+    strays = neuron_values(genes, signals[None, :WIDTH])[:, :, 0] - at_anchor
     return np.sqrt(np.mean(strays**2, axis=1)).clip(min=0.05), at_anchor[:, 0]
 
 
-def values_of(candidates: Genes, signals: Floats) -> Floats:
-    """Run candidates, giving (n_candidates, n_rows); a value that is out of all scale becomes 0."""
-    values = predict(candidates, np.ascontiguousarray(signals))[:, :, 0]
+def neuron_values(genes: Genes, signals: Floats) -> Floats:
+    """Return values of shape (n_networks, n_rows, n_neurons); one out of all scale becomes 0."""
+    values = predict(genes, np.ascontiguousarray(signals), n_last=genes.gain.shape[1])
     return np.where(np.abs(values) < 1e6, values, np.float32(0))
 
 

@@ -5,11 +5,11 @@ The first hidden slots read inputs, the later ones read the first, and the linea
 
 import numpy as np
 
-from neurodiverse.estimators.candidates import choose_candidates, draw_candidates, values_of
+from neurodiverse.estimators.candidates import choose_candidates, draw_candidates, neuron_values
 from neurodiverse.estimators.recipe import Recipe
 from neurodiverse.estimators.sample import Sample, expectations
 from neurodiverse.evolution.space import SearchSpace
-from neurodiverse.network import Floats, Genes, Indices, dimensions, live_links, predict
+from neurodiverse.network import Floats, Genes, Indices, dimensions, live_links
 
 _DEEP_SHARE = 0.35  # of the hidden slots
 _SPARSE_SHARE = 0.4  # of new first-layer neurons, which read only some of the inputs
@@ -36,8 +36,8 @@ def grow(
     """Prune one network in place, and fill the share `size` of its slots, judging by some rows."""
     n_inputs, max_hidden, n_outputs = dimensions(genes)
     inputs = sample.inputs[chosen]
-    _prune(genes, _neuron_values(genes, inputs), recipe)
-    values = _neuron_values(genes, inputs)
+    _prune(genes, neuron_values(genes, inputs[None])[0], recipe)
+    values = neuron_values(genes, inputs[None])[0]
     residuals = sample.targets(chosen) - expectations(values[:, -n_outputs:], sample.loss)
     residuals *= (sample.weights[chosen] / sample.weights[chosen].mean())[:, None]
 
@@ -47,24 +47,21 @@ def grow(
         if len(free):
             n_drawn = recipe.candidates * len(free)
             drawn = draw_candidates(n_drawn, signals, residuals, space.rules, sparse_share, rng)
-            best = choose_candidates(len(free), values_of(drawn, signals[None]), residuals)
+            best = choose_candidates(
+                len(free), neuron_values(drawn, signals[None])[:, :, 0], residuals
+            )
             _install(genes, free, sources, drawn.map(lambda array: array[best]))
         return free
 
     shallow, deep = np.split(np.arange(max_hidden), [max_hidden - int(_DEEP_SHARE * max_hidden)])
     new = fill(shallow, np.arange(n_inputs), inputs, _SPARSE_SHARE)
-    values = _neuron_values(genes, inputs)
+    values = neuron_values(genes, inputs[None])[0]
     # Faint links, rather than none, let the deep neurons find a use for the newcomers.
     links = np.ix_(deep, n_inputs + new)
     genes.linked[0][links], genes.centre[0][links] = True, values[:, new].mean(axis=0)
     genes.weight[0][links] = 0.05 * rng.normal(size=(len(deep), len(new)))
     readable = shallow[genes.active[0, shallow]]
     fill(deep, n_inputs + readable, values[:, readable], 0.0)
-
-
-def _neuron_values(genes: Genes, inputs: Floats) -> Floats:
-    values = predict(genes, inputs[None], n_last=genes.gain.shape[1])[0]
-    return np.where(np.abs(values) < 1e6, values, np.float32(0))
 
 
 def _prune(genes: Genes, values: Floats, recipe: Recipe) -> None:

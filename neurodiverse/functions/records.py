@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from neurodiverse.jit import inline
 from neurodiverse.simd import Lanes
 
@@ -54,6 +57,11 @@ class Registry:
     def names(self) -> tuple[str, ...]:
         """The names, in the order of the functions' numbers."""
         return tuple(function.name for function in self)
+
+    @property
+    def refines_extra(self) -> NDArray[np.bool_]:
+        """Each function's `Function.refines_extra`, of shape (n_functions,)."""
+        return np.array([function.refines_extra for function in self])
 
     def number(self, name: str) -> int:
         """Return the number of the function called `name`."""

@@ -5,7 +5,14 @@ import numpy as np
 from neurodiverse.jit import kernel
 from neurodiverse.network.genes import Errors, Floats, Genes, dimensions
 from neurodiverse.network.losses import loss_routine
-from neurodiverse.network.plan import Plan, blank_plan, count_values, forward, list_links
+from neurodiverse.network.plan import (
+    Plan,
+    blank_plan,
+    count_values,
+    forward,
+    list_links,
+    tiles_within,
+)
 from neurodiverse.network.tiles import Rows, add_loss, count_tiles, fill_tile, load_inputs
 from neurodiverse.simd import (
     WIDTH,
@@ -57,7 +64,7 @@ def mean_losses(genes: Genes, rows: Rows) -> Errors:
 
 def _blank_block(genes: Genes, n_tiles: int) -> Floats:
     n_values = count_values(genes)
-    fitting = max(1, _BLOCK_BYTES // (4 * WIDTH * n_values))
+    fitting = tiles_within(_BLOCK_BYTES, n_values)
     return aligned_zeros(min(n_tiles, fitting), n_values, WIDTH)
 
 

@@ -8,7 +8,7 @@ from neurodiverse.functions.compiled import derivative_addresses
 from neurodiverse.jit import helper, inline
 from neurodiverse.network.genes import Errors, Floats, Genes, Indices, dimensions, is_present
 from neurodiverse.network.losses import loss_routine
-from neurodiverse.network.plan import Plan, count_values, forward
+from neurodiverse.network.plan import Plan, count_values, forward, tiles_within
 from neurodiverse.network.tiles import Rows, add_loss, load_inputs
 from neurodiverse.simd import PARTS, WIDTH, aligned_zeros, call, store
 
@@ -31,7 +31,7 @@ def blank_tape(genes: Genes, rows: Rows) -> Tape:
     """Allocate a tape that fits the genes."""
     _, n_neurons, n_sources = genes.weight.shape
     n_values = count_values(genes) + n_neurons
-    length = min(len(rows.inputs), max(1, _STRIP_BYTES // (4 * WIDTH * n_values)))
+    length = min(len(rows.inputs), tiles_within(_STRIP_BYTES, n_values))
     return Tape(
         *derivative_addresses(),
         loss=loss_routine(rows.loss).address,

@@ -54,8 +54,8 @@ def blank_objective(genes: Genes, rows: Rows, decay: Decay) -> Objective:
         blank_tape(genes, rows),
         rows,
         decay,
-        has_centres=np.array([function.refines_extra for function in ACTIVATIONS]),
-        has_shape=np.array([function.refines_extra for function in OUTPUTS]),
+        has_centres=ACTIVATIONS.refines_extra,
+        has_shape=OUTPUTS.refines_extra,
         places=np.empty((most, 4), np.int32),
         penalty=np.empty((2, most), np.float32),
     )

@@ -44,6 +44,12 @@ def count_values(genes: Genes) -> int:
 
 
 @inline
+def tiles_within(n_bytes: int, n_values: int) -> int:
+    """Return how many tiles of `n_values` rows fit in some memory, and at least one."""
+    return max(1, n_bytes // (4 * WIDTH * n_values))
+
+
+@inline
 def list_links(genes: Genes, network: int, plan: Plan) -> None:
     """Put each neuron's live sources in the plan."""
     n_inputs, max_hidden, n_outputs = dimensions(genes)
@@ -66,7 +72,7 @@ def forward(genes: Genes, network: int, plan: Plan, tiles: Floats) -> None:
     """Run a planned network on tiles that hold its inputs: a neuron at a time, strip by strip."""
     n_inputs, max_hidden, n_outputs = dimensions(genes)
     n_neurons, n_values = max_hidden + n_outputs, tiles.shape[1]
-    length = max(1, _STRIP_BYTES // (4 * WIDTH * n_values))
+    length = tiles_within(_STRIP_BYTES, n_values)
     for start in range(0, len(tiles), length):
         strip = (tiles[start], min(length, len(tiles) - start), n_values)
         for neuron in range(n_neurons):
