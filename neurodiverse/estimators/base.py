@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from deap.tools import Logbook
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array, check_consistent_length
@@ -13,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neurodiverse.checks import Seed, as_generator, check_integer, check_number, count_workers
 from neurodiverse.estimators.ensemble import evolve_ensemble
+from neurodiverse.estimators.front import Point, front_table
 from neurodiverse.estimators.growth import seed_genes
 from neurodiverse.estimators.lineage import Setting
 from neurodiverse.estimators.recipe import COURSES, N_FOLDS, Recipe, default_max_hidden
@@ -108,6 +110,8 @@ class DiverseEstimator(BaseEstimator, metaclass=ABCMeta):
         # The model that an early Ctrl-C leaves.
         self.networks_ = [Network(seed_genes(space, sample))]
         self.signature_: Signature | None = None
+        self.logbook_ = Logbook()
+        self._front: list[Point] = []
         self.signature_ = table_signature(sample, pool.functions, rng)
         space = replace(space, pool=condition.first_pool(pool.functions, self.signature_))
         for networks in evolve_ensemble(
@@ -120,6 +124,23 @@ class DiverseEstimator(BaseEstimator, metaclass=ABCMeta):
             verbose=bool(self.verbose),
         ):
             self.networks_ = networks
+
+    @property
+    def front_(self) -> pd.DataFrame:
+        """The front of validation error against size, smallest first; see `from_front`."""
+        check_is_fitted(self)
+        return front_table(self._front, self._encoding)
+
+    @property
+    def input_names_(self) -> list[str]:
+        """What each input of the networks stands for."""
+        check_is_fitted(self)
+        return self._encoding.input_names
+
+    @property
+    @abstractmethod
+    def output_names_(self) -> list[str]:
+        """What each output of the networks stands for."""
 
     def _check_settings(self) -> None:
         check_integer("n_members", self.n_members, 1)
@@ -136,9 +157,10 @@ class DiverseEstimator(BaseEstimator, metaclass=ABCMeta):
         validate_data(self, X, y, skip_check_array=True)
         if isinstance(y, list) and np.asarray(y).dtype.kind == "U":
             y = np.array(y, dtype=object)  # or a NaN among text would become a class
-        y = np.asarray(y)
+        names, y = _target_names(y), np.asarray(y)
         check_consistent_length(range(frame.n_rows), y, groups)
-        labels, weights = self._learn_targets(y, _check_weights(sample_weight, frame.n_rows))
+        weights = _check_weights(sample_weight, frame.n_rows)
+        labels, weights = self._learn_targets(y, names, weights)
         if not (kept := weights > 0).all():
             frame, labels, weights = frame.take(kept), labels[kept], weights[kept]
         if frame.n_rows < 2:
@@ -154,7 +176,9 @@ class DiverseEstimator(BaseEstimator, metaclass=ABCMeta):
         return Sample(inputs, labels, weights / weights.max(), n_classes), numbers
 
     @abstractmethod
-    def _learn_targets(self, y: NDArray[Any], weights: Weights) -> tuple[Floats | Indices, Weights]:
+    def _learn_targets(
+        self, y: NDArray[Any], names: list[str], weights: Weights
+    ) -> tuple[Floats | Indices, Weights]:
         """Return the labels as a `Sample` holds them, and the rows' weights."""
 
     def _expect(self, X: Any) -> NDArray[np.float64]:
@@ -178,6 +202,12 @@ class DiverseEstimator(BaseEstimator, metaclass=ABCMeta):
 def _own_generator(random_state: Seed) -> np.random.Generator:
     """Return a generator that can spawn others, which one made from a RandomState cannot."""
     return np.random.default_rng(as_generator(random_state).integers(2**63))
+
+
+def _target_names(y: Any) -> list[str]:
+    """Return the names of a frame's columns or of a series, if it has any."""
+    names = y.columns if hasattr(y, "columns") else [getattr(y, "name", None)]
+    return [name for name in names if isinstance(name, str) and name]
 
 
 def _check_weights(sample_weight: Any, n_rows: int) -> Weights:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_is_fitted
 
 from neurodiverse.checks import Seed
 from neurodiverse.estimators.base import DiverseEstimator, Weights
@@ -93,7 +94,15 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
         )
         self.class_weight = class_weight
 
-    def _learn_targets(self, y: NDArray[Any], weights: Weights) -> tuple[Indices, Weights]:
+    @property
+    def output_names_(self) -> list[str]:
+        """The class of each logit that the networks emit; of two classes, only the second."""
+        check_is_fitted(self)
+        return [str(label) for label in self.classes_[-self.networks_[0].n_outputs :]]
+
+    def _learn_targets(
+        self, y: NDArray[Any], names: list[str], weights: Weights
+    ) -> tuple[Indices, Weights]:
         y = column_or_1d(y, warn=True)
         if pd.isna(y).any() or (y.dtype.kind == "f" and np.isinf(y).any()):
             raise ValueError("y must have a label in every row, but contains NaN or infinity.")

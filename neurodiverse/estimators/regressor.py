@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
 
 from neurodiverse.estimators.base import DiverseEstimator, Weights
 from neurodiverse.network import Floats
@@ -40,13 +41,23 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
 
     _loss = "squared"
 
-    def _learn_targets(self, y: NDArray[Any], weights: Weights) -> tuple[Floats, Weights]:
+    @property
+    def output_names_(self) -> list[str]:
+        """The targets' names: those that y had, or else y, or y0, y1 and so on."""
+        check_is_fitted(self)
+        return [target.name for target in self.targets_]
+
+    def _learn_targets(
+        self, y: NDArray[Any], names: list[str], weights: Weights
+    ) -> tuple[Floats, Weights]:
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         self._is_flat = y.ndim == 1
         y = y.reshape(len(y), -1)
+        if len(names) != y.shape[1]:
+            names = ["y"] if self._is_flat else [f"y{i}" for i in range(y.shape[1])]
         self.targets_ = [
-            learn_numbers(Column(f"y{i}", "number"), values, may_squash=False)
-            for i, values in enumerate(y[weights > 0].T)
+            learn_numbers(Column(name, "number"), values, may_squash=False)
+            for name, values in zip(names, y[weights > 0].T, strict=True)
         ]
         low, high, centre, scale = self._target_statistics()
         return ((y.clip(low, high) - centre) / scale).astype(np.float32), weights

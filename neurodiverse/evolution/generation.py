@@ -7,6 +7,7 @@ import numpy as np
 from deap.base import Toolbox
 
 from neurodiverse.evolution.conditions import Condition
+from neurodiverse.evolution.pareto import best_first, first_errors, standings
 from neurodiverse.evolution.repair import repair
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
@@ -26,7 +27,7 @@ def first_generation(
     """Start a run."""
     population = repair(toolbox.population(size, space, rng), space)
     errors = score(population)
-    order = np.argsort(errors, kind="stable")
+    order = best_first(errors)
     state = Result(population.take(order), errors[order], space, signature, rng)
     state.record(len(population))
     return state
@@ -38,16 +39,18 @@ def next_generation(state: Result, condition: Condition, toolbox: Toolbox, score
         pool = condition.grow(state.pool, state.signature, state.rng)
         state.space = replace(state.space, pool=pool)
     size, space, rng = len(state.population), state.space, state.rng
-    parents = _positions("select", toolbox.select(state.errors, size, rng), size, size)
+    parents = _positions("select", toolbox.select(standings(state.errors), size, rng), size, size)
     children = toolbox.mate(state.population, parents, space, rng)
     children = repair(toolbox.mutate(children, space, rng), space)
 
     # Children come first and so win ties, which lets neutral changes spread.
     errors = np.concatenate([score(children), state.errors])
-    survivors = _positions("survive", toolbox.survive(errors, size, rng), size, len(errors))
-    survivors = survivors[np.argsort(errors[survivors], kind="stable")]
-    if errors[survivors[0]] > errors.min():  # elitism, whatever the operator chose
-        survivors = np.append(errors.argmin(), survivors[:-1])
+    chosen = toolbox.survive(standings(errors), size, rng)
+    survivors = _positions("survive", chosen, size, len(errors))
+    survivors = survivors[best_first(errors[survivors])]
+    leading = first_errors(errors)
+    if leading[survivors[0]] > leading.min():  # elitism, whatever the operator chose
+        survivors = np.append(leading.argmin(), survivors[:-1])
 
     state.population = _take_from_both(children, state.population, survivors)
     state.errors = errors[survivors]

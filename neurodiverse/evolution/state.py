@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from deap.tools import Logbook
 
+from neurodiverse.evolution.pareto import first_errors, pareto_front
 from neurodiverse.evolution.pool import Pool
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.network import Errors, Network, Population
 
 
@@ -20,13 +22,17 @@ class Result:
     population : Population
         The present generation, best first.
     errors : float64 array of shape (population_size,)
+        With several objectives, of shape (population_size, n_objectives); the first objective
+        then decides which network is called the best.
     space : SearchSpace
     signature : Signature or None
     rng : numpy.random.Generator
     logbook : deap.tools.Logbook
         A record for each generation, the random first one being 0: ``gen``; ``nevals``, the
         networks scored; the best network's ``error``, ``hidden`` neurons and ``links``; the
-        population's ``median`` error; and ``pool``, the `Pool` that the generation was made with.
+        population's ``median`` error; ``pool``, the `Pool` that the generation was made with; and
+        ``usage``, how many of the population's hidden neurons have each of the activations, and
+        then each of the outputs, of ``pool.functions``.
     """
 
     population: Population
@@ -44,7 +50,17 @@ class Result:
     @property
     def error(self) -> float:
         """The best network's error."""
-        return float(self.errors[0])
+        return float(first_errors(self.errors)[0])
+
+    @property
+    def front(self) -> Population:
+        """The networks that no other beats in every objective, best first."""
+        return self.population.take(pareto_front(self.errors))
+
+    @property
+    def front_errors(self) -> Errors:
+        """The rows of `errors` that belong to `front`."""
+        return self.errors[pareto_front(self.errors)]
 
     @property
     def generation(self) -> int:
@@ -58,18 +74,30 @@ class Result:
 
     def record(self, n_evaluations: int) -> None:
         """Add the present generation to the logbook."""
-        n = len(self.errors)
+        errors, n = first_errors(self.errors), len(self.errors)
         self.logbook.header = ["gen", "nevals", "error", "median", "hidden", "links", "pool"]
         best = self.best
         self.logbook.record(
             gen=len(self.logbook),
             nevals=n_evaluations,
             error=self.error,
-            median=float(self.errors[n // 2] + self.errors[(n - 1) // 2]) / 2,
+            median=float(errors[n // 2] + errors[(n - 1) // 2]) / 2,
             hidden=best.n_hidden,
             links=best.n_links,
             pool=self.pool,
+            usage=self._count_functions(),
         )
+
+    def _count_functions(self) -> tuple[int, ...]:
+        genes, functions, counts = self.population.genes, self.pool.functions, []
+        for registry, names, numbers in (
+            (ACTIVATIONS, functions.activations, genes.activation),
+            (OUTPUTS, functions.outputs, genes.output),
+        ):
+            hidden = numbers[:, : self.space.max_hidden][genes.active]
+            by_name = dict(zip(registry.names, np.bincount(hidden).tolist(), strict=False))
+            counts += [by_name.get(name, 0) for name in names]
+        return tuple(counts)
 
     def __repr__(self) -> str:
         return f"<Result: error {self.error:.4g} after {self.generation} generations; {self.best}>"

@@ -24,6 +24,8 @@ class Encoding:
     columns : tuple of Column
     n_inputs : int
         At least 1: a table with nothing to use gives one input of zeros.
+    sources : list of int
+        The position of each input's column.
     """
 
     def __init__(self, columns: Sequence[Column]) -> None:
@@ -46,7 +48,19 @@ class Encoding:
             (-1, 3),
         ).T
         self._flagged = np.flatnonzero([column.flags_gaps for column in columns])
-        self.n_inputs = max(1, len(numeric) + self._categories.shape[1] + len(self._flagged))
+        self.sources: list[int] = (
+            np.r_[self._numeric, self._categories[0], self._flagged].astype(int).tolist()
+        )
+        self.n_inputs = max(1, len(self.sources))
+
+    @property
+    def input_names(self) -> list[str]:
+        """A name for each input, such as ``size``, ``colour = red`` or ``size is missing``."""
+        columns = self.columns
+        names = [columns[position].name for position in self._numeric.tolist()]
+        names += [f"{c.name} = {category}" for c in columns for category in c.categories]
+        names += [f"{c.name} is missing" for c in columns if c.flags_gaps]
+        return names or ["0"]
 
     @classmethod
     def learn(cls, frame: Frame) -> "Encoding":
