@@ -1,8 +1,12 @@
 """Files that are never half written, and JSON documents that say which format they are in."""
 
+import hashlib
 import json
+import math
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +16,52 @@ PARTIAL = ".partial"
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Replace a file in one step, so that a reader finds the old content or the new."""
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
-    try:
+    with _partial_file(path) as partial:
         with partial.open("wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        partial.replace(path.resolve())
+
+
+def prepare_to_write(path: Path) -> None:
+    """Fail now if a file cannot be written, and delete what killed writers of it have left."""
+    with _partial_file(path) as partial:
+        partial.touch()
+        for leftover in partial.parent.glob(_partial_name(path, "*")):
+            leftover.unlink(missing_ok=True)
+
+
+@contextmanager
+def _partial_file(path: Path) -> Iterator[Path]:
+    _refuse_special(path)
+    partial = path.resolve().with_name(_partial_name(path, uuid.uuid4().hex))
+    try:
+        try:
+            yield partial
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def _partial_name(path: Path, writer: str) -> str:
+    return f".{digest(os.fsencode(path.resolve().name))[:16]}-{writer}{PARTIAL}"
+
+
+def _refuse_special(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is a folder or a device, not a file.")
+
+
+def digest(content: str | bytes) -> str:
+    """Return a SHA-256 digest in hexadecimal."""
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+
+
+def canonical(body: Any) -> str:
+    """Spell JSON in the one way that checksums are taken of."""
+    return json.dumps(body, allow_nan=False, sort_keys=True, separators=(",", ":"))
 
 
 def write_document(path: Path, kind: str, version: int, body: Any) -> None:
@@ -31,15 +72,66 @@ def write_document(path: Path, kind: str, version: int, body: Any) -> None:
 
 def read_document(path: Path, kind: str, version: int) -> Any:
     """Return the body of a document of this kind and format version."""
+    return _read_envelope(path, kind, version)["body"]
+
+
+def seal(kind: str, version: int, body: Any) -> bytes:
+    """Return a document with a checksum, laid out for reading, that `read_sealed` opens."""
+    checksum = digest(canonical(body))
+    document = {"neurodiverse": kind, "format": version, "sha256": checksum, "body": body}
+    return f"{_lay_out(document)}\n".encode()
+
+
+def read_sealed(path: Path, kind: str, version: int, max_bytes: float = math.inf) -> str:
+    """Return the body of a sealed document as JSON text, if it is as it was written."""
+    check_size(path, path.stat().st_size, max_bytes)
+    document = _read_envelope(path, kind, version)
+    try:
+        body = canonical(document["body"])
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged: {error}.") from None
+    if digest(body) != document.get("sha256"):
+        raise ValueError(f"{path} was edited or damaged: its checksum does not match.")
+    return body
+
+
+def check_size(path: Path, n_bytes: int, max_bytes: float) -> None:
+    """Refuse a file that is too large."""
+    if n_bytes > max_bytes:
+        raise ValueError(f"{path} is too large: {n_bytes:,} bytes pass the limit of {max_bytes:,}.")
+
+
+def _read_envelope(path: Path, kind: str, version: int) -> dict[str, Any]:
+    _refuse_special(path)
+    refusal = f"{path} is damaged, or is not a neurodiverse {kind} file"
     try:
         document = json.loads(path.read_bytes())
-        found_kind, found_version, body = (
-            document[key] for key in ("neurodiverse", "format", "body")
-        )
-    except (ValueError, KeyError, TypeError):
-        raise ValueError(f"{path} is damaged, or is not a neurodiverse {kind} file.") from None
-    if found_kind != kind:
-        raise ValueError(f"{path} is a {found_kind} file, not a {kind} file.")
-    if found_version != version:
-        raise ValueError(f"{path} has format {found_version}, but this release reads {version}.")
-    return body
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{refusal}: {error}.") from None
+    match document:
+        case {"neurodiverse": str(found)} if found != kind:
+            raise ValueError(f"{path} is a {found:.40} file, not a {kind} file.")
+        case {"neurodiverse": str(), "format": int(found)} if found != version:
+            advice = " Upgrade neurodiverse to open it." if found > version else ""
+            raise ValueError(
+                f"{path} has format {found}, but this release reads {version}.{advice}"
+            )
+        case {"neurodiverse": str(), "format": int(), "body": _}:
+            return dict(document)
+    raise ValueError(f"{refusal}.")
+
+
+def _lay_out(value: Any, indent: str = "\n") -> str:
+    """Spell JSON with each innermost record on one line."""
+    inner = indent + " "
+    if isinstance(value, dict) and any(map(_holds_records, value.values())):
+        fields = (f"{inner}{_lay_out(key)}: {_lay_out(item, inner)}" for key, item in value.items())
+        return "{" + ",".join(fields) + indent + "}"
+    if isinstance(value, list) and _holds_records(value):
+        return "[" + ",".join(inner + _lay_out(item, inner) for item in value) + indent + "]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _holds_records(value: Any) -> bool:
+    first = value[0] if isinstance(value, list) and value else value
+    return isinstance(first, dict)

@@ -1,8 +1,10 @@
 """`evolve`: the loop over generations."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from deap.base import Toolbox
 from tqdm.auto import tqdm
@@ -11,6 +13,7 @@ from neurodiverse.checks import Seed, as_generator, check_integer, check_number
 from neurodiverse.evolution.conditions import CONDITIONS, Condition, condition_name
 from neurodiverse.evolution.generation import first_generation, next_generation
 from neurodiverse.evolution.pool import Pool
+from neurodiverse.evolution.settings import Settings
 from neurodiverse.evolution.signature import Signature, sample_signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result
@@ -18,6 +21,9 @@ from neurodiverse.evolution.toolbox import completed, refine_weights
 from neurodiverse.functions import Functions
 from neurodiverse.network import Errors, Population
 from neurodiverse.problems import WORST, Problem, Scorer, Supervised, check_problem, threaded
+
+if TYPE_CHECKING:
+    from neurodiverse.evolution.checkpoint import Checkpoint
 
 Callback = Callable[[Result], bool | None]
 
@@ -37,6 +43,7 @@ def evolve(
     target_error: float | None = None,
     max_time: float | None = None,
     callbacks: Sequence[Callback] = (),
+    checkpoint: str | os.PathLike[str] | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
     random_state: Seed = None,
@@ -69,6 +76,9 @@ def evolve(
         Start no generation after this many seconds.
     callbacks : sequence of callable, optional
         Each is called with the `Result` after every generation; returning True stops the run.
+    checkpoint : path, optional
+        A file that keeps the run. A run that finds it continues to `generations` in total, and ends
+        as an unbroken one would. A checkpoint of another problem or other settings is refused.
     n_jobs : int, optional
         Threads that score the networks; -1 is every core. It never changes the result.
     verbose : bool, default False
@@ -96,37 +106,57 @@ def evolve(
     space = SearchSpace(problem.n_inputs, problem.n_outputs, min_hidden, max_hidden, everything)
     space.check_size(population_size)
     toolbox = completed(Toolbox() if toolbox is None else toolbox)
-    evaluate = _scorer(problem, toolbox, refine)
-    rng = as_generator(random_state)
+    rng, is_seeded = as_generator(random_state), random_state is not None
+    settings = Settings(
+        problem, condition, space, population_size, bool(refine), signature, toolbox, rng, is_seeded
+    )
 
-    if signature is None and condition.needs_signature:
-        signature = sample_signature(
-            problem,
-            functions=everything.functions,
-            min_hidden=min_hidden,
-            max_hidden=max_hidden,
-            n_jobs=n_jobs,
-            random_state=rng,
-        )
-    space = replace(space, pool=condition.first_pool(everything.functions, signature))
-
-    with (
-        threaded(evaluate, n_jobs) as score,
-        tqdm(total=generations, unit="gen", disable=not verbose) as progress,
-    ):
-        state = first_generation(population_size, space, signature, toolbox, score, rng)
-        while not is_finished(state):
-            next_generation(state, condition, toolbox, score)
-            progress.set_postfix_str(f"error {state.error:.4g}, {state.pool}", refresh=False)
-            progress.update()
+    with threaded(_scorer(settings), n_jobs) as score:
+        file = None if checkpoint is None else _open_checkpoint(checkpoint, settings)
+        state = file.found if file and file.found else _start(settings, score, n_jobs)
+        done = state.generation
+        with tqdm(total=generations, initial=done, unit="gen", disable=not verbose) as bar:
+            while True:
+                if file:
+                    file.write_if_due(state)
+                if is_finished(state):
+                    break
+                next_generation(state, condition, toolbox, score)
+                bar.set_postfix_str(f"error {state.error:.4g}, {state.pool}", refresh=False)
+                bar.update()
+    if file:
+        file.write(state)
     if state.error >= WORST:
         raise ValueError("No network had a finite error. Are the inputs and targets scaled?")
     return state
 
 
-def _scorer(problem: Problem, toolbox: Toolbox, refine: bool) -> Scorer:
-    evaluate: Scorer = getattr(toolbox, "evaluate", problem.evaluate)
-    if not refine:
+def _open_checkpoint(path: str | os.PathLike[str], settings: Settings) -> "Checkpoint":
+    from neurodiverse.evolution.checkpoint import Checkpoint  # late, since it loads pydantic
+
+    return Checkpoint(path, settings)
+
+
+def _start(settings: Settings, score: Scorer, n_jobs: int | None) -> Result:
+    """Sample a signature if one is needed, and make the first generation."""
+    space, signature, rng = settings.space, settings.signature, settings.rng
+    if signature is None and settings.condition.needs_signature:
+        signature = sample_signature(
+            settings.problem,
+            functions=space.pool.functions,
+            min_hidden=space.min_hidden,
+            max_hidden=space.max_hidden,
+            n_jobs=n_jobs,
+            random_state=rng,
+        )
+    space = replace(space, pool=settings.condition.first_pool(space.pool.functions, signature))
+    size = settings.population_size
+    return first_generation(size, space, signature, settings.toolbox, score, rng)
+
+
+def _scorer(settings: Settings) -> Scorer:
+    problem, toolbox, evaluate = settings.problem, settings.toolbox, settings.evaluate
+    if not settings.refine:
         return evaluate
     if toolbox.refine.func is refine_weights and not isinstance(problem, Supervised):
         raise ValueError("refine=True needs gradients: a Supervised problem, or your own operator.")

@@ -14,6 +14,7 @@ from neurodiverse.network import (
     refine_genes,
 )
 from neurodiverse.problems.problem import finite_errors
+from neurodiverse.storage import digest
 
 
 class Supervised:
@@ -76,6 +77,12 @@ class Supervised:
         check_number("decay", decay, 0, 1e6)
         on_weights = np.full(population.genes.weight.shape[1:], decay, np.float32)
         refine_genes(population.genes, self._rows, Decay(on_weights, float(decay)), int(steps))
+
+    def identity(self) -> str:
+        """Return a digest of the data, by which a checkpoint knows its problem."""
+        tiles = np.concatenate([self._rows.inputs, self._rows.targets], axis=1)
+        table = tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[: self.n_rows]
+        return digest(table.astype("<f4", copy=False).tobytes())
 
     def _check_fit(self, population: Population | Network) -> None:
         if (population.n_inputs, population.n_outputs) != (self.n_inputs, self.n_outputs):

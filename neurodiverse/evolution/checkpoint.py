@@ -1,0 +1,104 @@
+"""A run's checkpoint file: whether it may be resumed, and when it is written."""
+
+import math
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+
+from neurodiverse.evolution.records import refusing
+from neurodiverse.evolution.settings import DIGESTED, Settings
+from neurodiverse.evolution.snapshot import Snapshot
+from neurodiverse.evolution.state import Result
+from neurodiverse.problems import Supervised, threaded
+from neurodiverse.storage import prepare_to_write, read_sealed, seal, write_atomically
+
+_KIND, _FORMAT = "checkpoint", 1
+_REST = 20  # times as long as a write took must pass before the next
+_N_RESCORED = 8
+
+
+class Checkpoint:
+    """A path that can be written, and is free or holds a run of the same settings.
+
+    Attributes
+    ----------
+    found : Result or None
+        The run that the file held.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], settings: Settings) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"checkpoint must be the path of a file, not {path!r}.")
+        self._path = Path(path).absolute()
+        self._settings, self._spelled = settings, settings.spelled()
+        self._due = -math.inf
+        self.found = self._read() if self._path.exists() else None
+        prepare_to_write(self._path)
+        if self.found and settings.is_seeded:
+            # The caller may go on to use the generator, so it is that one which must advance.
+            self.found.rng = _caught_up(settings.rng, self.found.rng)
+
+    def write(self, state: Result) -> None:
+        """Replace the file by a run's present state."""
+        start = time.monotonic()
+        write_atomically(self._path, seal(_KIND, _FORMAT, Snapshot.store(self._spelled, state)))
+        now = time.monotonic()
+        self._due = now + _REST * (now - start)
+
+    def write_if_due(self, state: Result) -> None:
+        """Write, unless that would take more than a small share of the run's time."""
+        if time.monotonic() >= self._due:
+            self.write(state)
+
+    def _read(self) -> Result:
+        body, unreadable = read_sealed(self._path, _KIND, _FORMAT), f"Cannot resume {self._path}"
+        with refusing(unreadable):
+            snapshot = Snapshot.model_validate_json(body)
+        if not self._settings.is_seeded and "random_state" in snapshot.settings:
+            self._spelled["random_state"] = snapshot.settings["random_state"]
+        if differences := _differences(snapshot.settings, self._spelled):
+            raise self._other_run("; ".join(differences))
+        with refusing(unreadable):
+            state = snapshot.restore(self._settings.space)
+        if self._scores_differ(state):
+            raise self._other_run("the problem gives its networks other errors than it did")
+        return state
+
+    def _scores_differ(self, state: Result) -> bool:
+        """Score a few stored networks again, since a user's problem may hide what it depends on."""
+        problem, evaluate = self._settings.problem, self._settings.evaluate
+        if type(problem) is Supervised and evaluate == problem.evaluate:
+            return False
+        chosen = np.unique(np.linspace(0, len(state.errors) - 1, _N_RESCORED).astype(int))
+        with threaded(evaluate, None) as score:
+            before, now = state.errors[chosen], score(state.population.take(chosen))
+            if before.shape == now.shape and np.allclose(before, now, rtol=1e-5, atol=0):
+                return False
+            is_noisy = not np.array_equal(now, score(state.population.take(chosen)))
+        return before.shape != now.shape or not is_noisy
+
+    def _other_run(self, cause: str) -> ValueError:
+        return ValueError(
+            f"{self._path} is the checkpoint of another run: {cause}. "
+            "Choose another path, or delete the file to start again."
+        )
+
+
+def _differences(before: dict[str, str], now: dict[str, str]) -> list[str]:
+    return [
+        f"{name} differs"
+        if name in DIGESTED
+        else f"{name} was {before.get(name, 'the default')}, not {now.get(name, 'the default')}"
+        for name in now | before
+        if before.get(name) != now.get(name)
+    ]
+
+
+def _caught_up(rng: np.random.Generator, ahead: np.random.Generator) -> np.random.Generator:
+    rng.bit_generator.state = ahead.bit_generator.state
+    done, due = (getattr(x.bit_generator.seed_seq, "n_children_spawned", 0) for x in (rng, ahead))
+    if due > done:
+        rng.spawn(due - done)
+    return rng

@@ -1,0 +1,182 @@
+"""How pools, signatures and logbooks are stored, in checkpoints and in model files alike.
+
+A record's ``store`` turns an object into JSON values, its fields check such values when they are
+read, and its ``restore`` makes the object again. Import this module late: it loads pydantic.
+"""
+
+import json
+import math
+import numbers
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Annotated, Any, Literal, TypeVar
+
+import numpy as np
+from deap.tools import Logbook
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from neurodiverse.evolution.pool import Pool
+from neurodiverse.evolution.signature import Signature
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS, FunctionSet
+
+Item = TypeVar("Item")
+Stored = dict[str, Any]
+
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+Size = Annotated[int, Field(ge=1, lt=2**31)]
+Some = Annotated[list[Item], Field(min_length=1, fail_fast=True)]
+Real = Annotated[float | Literal["NaN", "Infinity", "-Infinity"], AfterValidator(float)]
+Activation = Annotated[str, AfterValidator(lambda name: ACTIVATIONS[ACTIVATIONS.number(name)].name)]
+Output = Annotated[str, AfterValidator(lambda name: OUTPUTS[OUTPUTS.number(name)].name)]
+
+
+class Record(BaseModel):
+    """A part of a file, with exactly these fields and types."""
+
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+@contextmanager
+def refusing(refusal: str) -> Iterator[None]:
+    """Report a failed check in one line, which begins with `refusal`."""
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, ("body", *first["loc"])))
+        cause = first["msg"].removeprefix("Value error, ").removesuffix(".")
+        raise ValueError(f"{refusal}: at {place:.200}: {cause:.500}.") from None
+    except ValueError as error:
+        raise ValueError(f"{refusal}: {str(error).removesuffix('.')}.") from None
+
+
+def require(holds: object, cause: str) -> None:
+    """Check one relation between fields."""
+    if not holds:
+        raise ValueError(cause)
+
+
+def pick(items: Sequence[Item], position: int, what: str) -> Item:
+    """Follow a stored reference to one of some items."""
+    require(position < len(items), f"there is no {what} {position} among {len(items)}")
+    return items[position]
+
+
+def store_number(number: Any) -> int | float | str:
+    """Return a number as JSON holds it: one that is not finite becomes text."""
+    if isinstance(number, numbers.Integral):
+        return int(number)
+    return float(number) if math.isfinite(number) else json.dumps(float(number))
+
+
+class FunctionsRecord(Record):
+    """A `FunctionSet`."""
+
+    activations: Some[Activation]
+    outputs: Some[Output]
+
+    def restore(self) -> FunctionSet:
+        """Return the functions in their stored order, which arrays of the same file follow."""
+        for names in (self.activations, self.outputs):
+            require(len(set(names)) == len(names), "a set of functions names one of them twice")
+        return FunctionSet(tuple(self.activations), tuple(self.outputs))
+
+
+class PoolRecord(Record):
+    """A `Pool`."""
+
+    functions: FunctionsRecord
+    pairs: Some[tuple[Activation, Output]]
+
+    def restore(self) -> Pool:
+        """Return the pool."""
+        return Pool(self.functions.restore(), tuple(self.pairs))
+
+
+class SignatureRecord(Record):
+    """A `Signature`, its tables flattened by rows."""
+
+    functions: FunctionsRecord
+    joint: Some[Annotated[float, Field(ge=0, le=1)]]
+    pair_error: Some[Real]
+    activation_error: Some[Real]
+    output_error: Some[Real]
+    n_evaluations: Count
+
+    @staticmethod
+    def store(signature: Signature | None) -> Stored | None:
+        """Return a signature's fields."""
+        if signature is None:
+            return None
+        tables = {
+            name: list(map(store_number, np.ravel(getattr(signature, name))))
+            for name in _table_shapes(signature.functions)
+        }
+        n_evaluations = int(signature.n_evaluations)
+        return {"functions": asdict(signature.functions), **tables, "n_evaluations": n_evaluations}
+
+    def restore(self) -> Signature:
+        """Return the signature."""
+        functions, tables = self.functions.restore(), {}
+        for name, shape in _table_shapes(functions).items():
+            cells = getattr(self, name)
+            require(len(cells) == math.prod(shape), f"the signature's {name} is not {shape}")
+            tables[name] = np.reshape(cells, shape)
+        return Signature(functions, **tables, n_evaluations=self.n_evaluations)
+
+
+def _table_shapes(functions: FunctionSet) -> dict[str, tuple[int, ...]]:
+    both = len(functions.activations), len(functions.outputs)
+    return {
+        "joint": both,
+        "pair_error": both,
+        "activation_error": both[:1],
+        "output_error": both[1:],
+    }
+
+
+class _Generation(Record):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, int | Real]  # numbers that a callback added
+
+    gen: Count
+    nevals: Count
+    error: Real
+    median: Real
+    hidden: Count
+    links: Count
+    pool: Count
+    usage: tuple[Count, ...]
+
+
+class LogbookRecord(Record):
+    """A run's `Logbook`. Each generation gives its pool as a position in `pools`."""
+
+    header: list[str] | None
+    pools: list[PoolRecord]
+    generations: list[_Generation]
+
+    @staticmethod
+    def store(logbook: Logbook) -> Stored:
+        """Return a logbook's fields."""
+        pools: dict[Pool, int] = {}
+        generations = [
+            {key: store_number(x) for key, x in entry.items() if isinstance(x, numbers.Real)}
+            | {"pool": pools.setdefault(entry["pool"], len(pools))}
+            | {"usage": list(map(int, entry["usage"]))}
+            for entry in logbook
+        ]
+        stored_pools = list(map(asdict, pools))
+        return {"header": logbook.header, "pools": stored_pools, "generations": generations}
+
+    def restore(self) -> Logbook:
+        """Return the logbook."""
+        pools, logbook = [pool.restore() for pool in self.pools], Logbook()
+        logbook.header = self.header
+        for entry in self.generations:
+            pool = pick(pools, entry.pool, "pool")
+            n_functions = len(pool.functions.activations + pool.functions.outputs)
+            require(len(entry.usage) == n_functions, "usage needs a count for each function")
+            logbook.append(dict(entry) | {"pool": pool})
+        return logbook
