@@ -10,6 +10,7 @@ from .evolution.individuals import decode as decode
 from .evolution.individuals import encode as encode
 from .evolution.loop import evolve as evolve
 from .evolution.pool import Pool as Pool
+from .evolution.pruning import prune as prune
 from .evolution.signature import Signature as Signature
 from .evolution.signature import sample_signature as sample_signature
 from .evolution.space import SearchSpace as SearchSpace
@@ -18,8 +19,18 @@ from .evolution.stock import lift_crossover as lift_crossover
 from .evolution.stock import lift_mutation as lift_mutation
 from .evolution.stock import lift_selection as lift_selection
 from .evolution.toolbox import default_toolbox as default_toolbox
+from .export.c import to_c as to_c
+from .export.onnx import to_onnx as to_onnx
+from .export.sympy import to_sympy as to_sympy
+from .export.text import to_text as to_text
+from .loading import load as load
 from .network import Network as Network
 from .network import Population as Population
+from .plots.front import plot_front as plot_front
+from .plots.history import plot_learning_curve as plot_learning_curve
+from .plots.history import plot_usage as plot_usage
+from .plots.network import plot_network as plot_network
 from .plots.signature import plot_signature as plot_signature
 from .problems import Problem as Problem
 from .problems import Supervised as Supervised
+from .saving.files import save as save

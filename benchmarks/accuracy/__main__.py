@@ -16,7 +16,7 @@ from tqdm import tqdm
 from benchmarks.accuracy.models import ABLATIONS, CONTESTANTS
 from benchmarks.accuracy.report import draw_chart, write_tables
 from benchmarks.accuracy.tables import Table, load_tables
-from neurodiverse.estimators.lineage import compile_kernels
+from neurodiverse.estimators.ensemble import compile_kernels
 
 
 def measure(table: Table, name: str, train: np.ndarray, test: np.ndarray) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """What the classifier and the regressor share."""
 
-from abc import ABCMeta, abstractmethod
+from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from deap.tools import Logbook
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neurodiverse.checks import Seed, as_generator, check_integer, check_number, count_workers
 from neurodiverse.estimators.ensemble import evolve_ensemble
-from neurodiverse.estimators.front import Point, front_table
+from neurodiverse.estimators.fitted import FittedEnsemble
 from neurodiverse.estimators.growth import seed_genes
 from neurodiverse.estimators.lineage import Setting
 from neurodiverse.estimators.recipe import COURSES, N_FOLDS, Recipe, default_max_hidden
@@ -30,7 +29,7 @@ from neurodiverse.tables import Encoding, as_frame
 Weights = NDArray[np.float64]
 
 
-class DiverseEstimator(BaseEstimator, metaclass=ABCMeta):
+class DiverseEstimator(FittedEnsemble):
     """An ensemble of evolved networks; see `DiverseClassifier` for the parameters."""
 
     _loss: ClassVar[Loss]
@@ -110,11 +109,10 @@ class DiverseEstimator(BaseEstimator, metaclass=ABCMeta):
         # The model that an early Ctrl-C leaves.
         self.networks_ = [Network(seed_genes(space, sample))]
         self.signature_: Signature | None = None
-        self.logbook_ = Logbook()
-        self._front: list[Point] = []
+        self.logbook_, self._front = Logbook(), []
         self.signature_ = table_signature(sample, pool.functions, rng)
         space = replace(space, pool=condition.first_pool(pool.functions, self.signature_))
-        for networks in evolve_ensemble(
+        for outcome in evolve_ensemble(
             Setting(sample, space, condition, self.signature_, self._recipe, self.effort),
             self.n_members,
             group_numbers,
@@ -123,24 +121,7 @@ class DiverseEstimator(BaseEstimator, metaclass=ABCMeta):
             n_threads=n_threads,
             verbose=bool(self.verbose),
         ):
-            self.networks_ = networks
-
-    @property
-    def front_(self) -> pd.DataFrame:
-        """The front of validation error against size, smallest first; see `from_front`."""
-        check_is_fitted(self)
-        return front_table(self._front, self._encoding)
-
-    @property
-    def input_names_(self) -> list[str]:
-        """What each input of the networks stands for."""
-        check_is_fitted(self)
-        return self._encoding.input_names
-
-    @property
-    @abstractmethod
-    def output_names_(self) -> list[str]:
-        """What each output of the networks stands for."""
+            self.networks_, self.logbook_, self._front = outcome
 
     def _check_settings(self) -> None:
         check_integer("n_members", self.n_members, 1)

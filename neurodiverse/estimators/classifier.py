@@ -25,7 +25,8 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
     Parameters
     ----------
     n_members : int, default 10
-        The number of networks whose predictions are averaged.
+        The number of networks whose predictions are averaged. With 1, the search for small
+        networks is much longer, and one of them becomes the model if it is clearly better.
     max_hidden : int, optional
         The most hidden neurons in each. By default it follows the table, from 8 to 128.
     effort : float, default 1
@@ -49,6 +50,12 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
     classes_ : array of shape (n_classes,)
     networks_ : list of Network
         The members. They read the encoded columns, and emit logits.
+    front_ : pandas.DataFrame
+        Models from the smallest to the most accurate; `from_front` gives any of them.
+    logbook_ : deap.tools.Logbook
+        That of one lineage, as in `Result`.
+    input_names_, output_names_ : list of str
+        What the networks' inputs and outputs stand for.
     signature_ : Signature
     columns_ : list of Column
         What was learned about each column of X.

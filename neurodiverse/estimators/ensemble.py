@@ -1,27 +1,46 @@
 """Evolving an ensemble: lineages follow each course, and their best generations yield members."""
 
+import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from deap.tools import Logbook
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
+from neurodiverse.estimators.front import Contender, Point, choose_single, find_front
 from neurodiverse.estimators.judge import Judge
-from neurodiverse.estimators.lineage import Lineage, Setting, compile_kernels
-from neurodiverse.estimators.recipe import COURSES, N_FOLDS, Stage
-from neurodiverse.estimators.sample import inner_folds, some_rows
-from neurodiverse.network import Indices, Network
+from neurodiverse.estimators.lineage import Lineage, Setting
+from neurodiverse.estimators.recipe import COURSES, N_FOLDS, Recipe, Stage
+from neurodiverse.estimators.sample import Sample, inner_folds, some_rows
+from neurodiverse.estimators.small import search_small
+from neurodiverse.estimators.thinning import thin
+from neurodiverse.evolution.conditions import Condition
+from neurodiverse.evolution.space import SearchSpace
+from neurodiverse.network import Indices, Loss, Network
 
 _HELD_OUT_ROWS = 4000  # in each fold; more would not change the judgement
 _PATIENCE = 2
 
-Job = Callable[[float], Network]  # work that is given some seconds
+# Of the search for small networks: a glimpse beside an ensemble, and in earnest for one member.
+_FEW_GENERATIONS, _MANY_GENERATIONS = 12, 100
+
+Job = Callable[[float], Any]  # work that is given some seconds
+Runner = Callable[[Sequence[Job], float], list[Any]]
+
+
+class Outcome(NamedTuple):
+    """What a search has to show."""
+
+    networks: list[Network]
+    logbook: Logbook
+    front: list[Point]
 
 
 class Generation(NamedTuple):
@@ -43,7 +62,7 @@ def evolve_ensemble(
     max_time: float,
     n_threads: int,
     verbose: bool,
-) -> Iterator[list[Network]]:
+) -> Iterator[Outcome]:
     """Yield the best ensemble so far, again and again; the last is the result."""
     lineages, judge = _start(setting, groups, rng)
     compile_kernels(setting.sample.loss)
@@ -67,18 +86,44 @@ def evolve_ensemble(
                 networks = run([partial(one.advance, stage) for one in lineages[course]], seconds)
                 history.append(Generation(course, stage, networks, *judge.record(networks)))
                 best = min(history, key=lambda generation: generation.error)
-                yield best.networks[:n_members]
+                yield Outcome(best.networks[:n_members], lineages[best.course][0].logbook, [])
                 progress.set_postfix_str(f"held-out error {best.error:.4g}", refresh=False)
             progress.update()
 
-        jobs: list[Job] = []
-        for member, chosen in enumerate(sorted(judge.choose(n_members))):
-            course, stage, networks, _, sharpness = history[chosen]
-            fold = member % len(networks)
-            breed = lineages[course][fold].member
-            jobs.append(partial(breed, networks[fold], stage.final, sharpness, rng.spawn(1)[0]))
-        yield run(jobs, deadline - time.monotonic())
+        chosen = [history[position] for position in sorted(judge.choose(n_members))]
+        yield _conclude(setting, chosen, lineages, judge, rng, run, deadline - time.monotonic())
         progress.update()
+
+
+def _conclude(
+    setting: Setting,
+    chosen: Sequence[Generation],
+    lineages: Sequence[Sequence[Lineage]],
+    judge: Judge,
+    rng: np.random.Generator,
+    run: Runner,
+    seconds: float,
+) -> Outcome:
+    """Breed a member from each chosen generation, and set small networks beside them."""
+    jobs: list[Job] = []
+    for number, (course, stage, networks, _, sharpness) in enumerate(chosen):
+        fold = number % len(networks)
+        breed = lineages[course][fold].member
+        jobs.append(partial(breed, networks[fold], stage.final, sharpness, rng.spawn(1)[0]))
+    best = min(chosen, key=lambda generation: generation.error)
+    lineage, is_single = lineages[best.course][0], len(chosen) == 1
+    start = (setting, lineage.training, best.networks[0])
+    generations = _MANY_GENERATIONS if is_single else _FEW_GENERATIONS
+    jobs.append(partial(search_small, *start, best.error, generations, rng.spawn(1)[0]))
+    jobs.append(partial(thin, *start, best.stage, rng.spawn(1)[0]))
+    *members, small, thinned = run(jobs, seconds)
+
+    member = Contender([best.networks[0]], [members[chosen.index(best)]])
+    ensemble = Contender([generation.networks[0] for generation in chosen], members)
+    front = find_front([*small, *thinned, member, ensemble], judge)
+    if is_single:
+        members = choose_single([*small, *thinned], member, judge)
+    return Outcome(members, lineage.logbook, front)
 
 
 def _is_over(course: int, history: Sequence[Generation]) -> bool:
@@ -103,12 +148,10 @@ def _start(
 
 
 @contextmanager
-def _workers(
-    setting: Setting, n_threads: int
-) -> Iterator[Callable[[Sequence[Job], float], list[Network]]]:
+def _workers(setting: Setting, n_threads: int) -> Iterator[Runner]:
     """Provide a function that runs jobs on threads, sharing some seconds among them."""
 
-    def run(jobs: Sequence[Job], seconds: float) -> list[Network]:
+    def run(jobs: Sequence[Job], seconds: float) -> list[Any]:
         futures = [threads.submit(job, seconds / np.ceil(len(jobs) / n_threads)) for job in jobs]
         while wait(futures, timeout=0.1).not_done:  # an endless wait can miss Ctrl-C
             pass
@@ -121,3 +164,16 @@ def _workers(
         finally:
             setting.cancelled.set()  # after Ctrl-C, the running jobs end at their next check
             threads.shutdown(cancel_futures=True)
+
+
+@functools.cache
+def compile_kernels(loss: Loss) -> None:
+    """Run a tiny search, so that compiling neither uses up `max_time` nor blocks a thread."""
+    n_classes = 2 * (loss == "log")
+    labels = np.arange(2) if n_classes else np.zeros((2, 1), np.float32)
+    sample = Sample(np.zeros((2, 1), np.float32), labels, np.ones(2), n_classes)
+    space = SearchSpace(1, 1, linear_outputs=True)
+    setting = Setting(sample, space, Condition(), None, Recipe(), 0.1)
+    rows, rng = np.arange(2), np.random.default_rng(0)
+    network = Lineage(setting, rows, rng).advance(COURSES[0][0], np.inf)
+    search_small(setting, rows, network, 1.0, 1, rng, np.inf)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from neurodiverse.estimators.judge import Judge
 from neurodiverse.evolution.pareto import pareto_front
-from neurodiverse.network import Network, live_links
+from neurodiverse.network import Errors, Network, live_links
 from neurodiverse.tables import Encoding
 
 
@@ -20,13 +21,51 @@ class Point(NamedTuple):
     @property
     def size(self) -> int:
         """The number of hidden neurons and links."""
-        return sum(network.n_hidden + network.n_links for network in self.networks)
+        return _size(self.networks)
 
 
-def best_points(points: Sequence[Point]) -> list[Point]:
-    """Return the points that no other beats, smallest first."""
+class Contender(NamedTuple):
+    """A model that learned from all rows, and its forerunner, which can be validated."""
+
+    forerunner: list[Network]
+    networks: list[Network]
+
+
+def find_front(contenders: Sequence[Contender], judge: Judge) -> list[Point]:
+    """Return the models that no other beats, smallest first."""
+    points = [
+        Point(one.networks, float(judge.validate(one.forerunner).sum())) for one in contenders
+    ]
     on_front = pareto_front(np.array([(point.size, point.error) for point in points]))
     return sorted((points[position] for position in on_front), key=lambda point: point.size)
+
+
+def choose_single(
+    contenders: Sequence[Contender], member: Contender, judge: Judge
+) -> list[Network]:
+    """Return the smallest model that is about as good as the best, or else the member.
+
+    To replace the member, a model must beat it clearly: the member gained more than the others
+    from its long last descent, and among many contenders one wins by luck.
+    """
+    parts = [judge.validate(one.forerunner) for one in contenders]
+    best, to_beat = min(parts, key=np.sum), judge.validate(member.forerunner)
+    worthy = [
+        one.networks
+        for one, own in zip(contenders, parts, strict=True)
+        if _lead(best, own) <= 1 and _lead(own, to_beat) >= 2
+    ]
+    return min(worthy, key=_size, default=member.networks)
+
+
+def _lead(first: Errors, second: Errors) -> float:
+    """Return by how many standard errors the first's error is the lower, given each row's part."""
+    gains = second - first
+    return float(gains.sum() / (gains.std() * np.sqrt(len(gains)) + 1e-12))
+
+
+def _size(networks: Sequence[Network]) -> int:
+    return sum(network.n_hidden + network.n_links for network in networks)
 
 
 def front_table(points: Sequence[Point], encoding: Encoding) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from neurodiverse.estimators.sample import Sample, expectations
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.network import Floats, Genes, Indices, dimensions, live_links
 
+GROWTH_ROWS = 512  # enough to judge neurons by
 _DEEP_SHARE = 0.35  # of the hidden slots
 _SPARSE_SHARE = 0.4  # of new first-layer neurons, which read only some of the inputs
 
@@ -36,7 +37,7 @@ def grow(
     """Prune one network in place, and fill the share `size` of its slots, judging by some rows."""
     n_inputs, max_hidden, n_outputs = dimensions(genes)
     inputs = sample.inputs[chosen]
-    _prune(genes, neuron_values(genes, inputs[None])[0], recipe)
+    drop_weakest(genes, inputs, recipe)
     values = neuron_values(genes, inputs[None])[0]
     residuals = sample.targets(chosen) - expectations(values[:, -n_outputs:], sample.loss)
     residuals *= (sample.weights[chosen] / sample.weights[chosen].mean())[:, None]
@@ -64,9 +65,10 @@ def grow(
     fill(deep, n_inputs + readable, values[:, readable], 0.0)
 
 
-def _prune(genes: Genes, values: Floats, recipe: Recipe) -> None:
+def drop_weakest(genes: Genes, inputs: Floats, recipe: Recipe) -> None:
     """Cut weak links, and drop the neurons that move their readers least."""
     n_inputs, max_hidden, _ = dimensions(genes)
+    values = neuron_values(genes, inputs[None])[0]
     strength = np.abs(genes.weight[0]) * live_links(genes)[0]
     weakest = recipe.weak_link * strength[:max_hidden].max(axis=1, keepdims=True)
     genes.linked[0, :max_hidden] &= strength[:max_hidden] >= weakest

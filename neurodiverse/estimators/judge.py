@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from neurodiverse.estimators.sample import Sample, expectations
-from neurodiverse.network import Floats, Indices, Network, predict
+from neurodiverse.network import Errors, Floats, Indices, Network, predict
 
 # An average is softer than its members, so they rarely need softening. A narrow range also keeps a
 # few hundred rows from choosing an extreme by chance.
@@ -20,7 +20,7 @@ class Judge:
         self._inputs = [sample.inputs[None, rows] for rows in held_out]
         rows = np.concatenate(held_out)
         self._targets = sample.targets(rows)
-        self._shares = sample.weights[rows] / sample.weights[rows].sum()
+        self._weights = sample.weights[rows]
         self._predictions: list[Floats] = []
 
     def record(self, networks: Sequence[Network]) -> tuple[float, float]:
@@ -45,6 +45,16 @@ class Judge:
             total += self._predictions[chosen[-1]]
         return chosen
 
+    def validate(self, ensemble: Sequence[Network]) -> Errors:
+        """Return each row of the first fold's part in the error of some networks' average."""
+        outputs = np.concatenate([predict(one.genes, self._inputs[0]) for one in ensemble])
+        return self._parts(expectations(outputs, self._loss).mean(axis=0))
+
     def _error(self, predictions: Floats) -> float:
-        misses = np.square(predictions - self._targets, dtype=np.float64).mean(axis=1)
-        return float(np.sum(self._shares * misses))
+        return float(self._parts(predictions).sum())
+
+    def _parts(self, predictions: Floats) -> Errors:
+        """Score predictions for the first so many of the held-out rows."""
+        targets, weights = self._targets[: len(predictions)], self._weights[: len(predictions)]
+        misses: Errors = np.square(predictions - targets, dtype=np.float64).mean(axis=1)
+        return weights / weights.sum() * misses

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neurodiverse.estimators.sample import Sample
-from neurodiverse.network import Decay, Descent, Genes, dimensions, live_links
+from neurodiverse.network import Decay, Descent, Floats, Genes, dimensions, live_links
 from neurodiverse.simd import WIDTH
 
 N_FOLDS = 5
@@ -41,7 +41,7 @@ class Stage(NamedTuple):
         strength = self.decay / n_rows
         on_weights = np.full(parent.weight.shape[1:], strength, np.float32)
         on_weights[max_hidden:, n_inputs:] *= 0.3
-        use = np.square(parent.weight * live_links(parent))[0, :, :n_inputs].sum(axis=0) + 1e-12
+        use = input_use(parent) + 1e-12
         use += 0.02 * use.mean()
         on_weights[:, :n_inputs] *= (np.average(use, weights=use) / use).clip(
             0.5, 1000
@@ -78,6 +78,12 @@ class Recipe:
     candidates: int = 4  # drawn for each new neuron
     turnover: float = 0.25  # the share of the neurons, the idlest, that each generation replaces
     weak_link: float = 0.02  # a link is cut below this share of its neuron's strongest
+
+
+def input_use(genes: Genes) -> Floats:
+    """Return one network's sum of squared weights on each input."""
+    squares: Floats = np.square(genes.weight * live_links(genes))[0].sum(axis=0)
+    return squares[: dimensions(genes)[0]]
 
 
 def default_max_hidden(sample: Sample) -> int:

@@ -23,6 +23,12 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
     ----------
     networks_ : list of Network
         The members. They read the encoded columns, and emit scaled targets.
+    front_ : pandas.DataFrame
+        Models from the smallest to the most accurate; `from_front` gives any of them.
+    logbook_ : deap.tools.Logbook
+        That of one lineage, as in `Result`.
+    input_names_, output_names_ : list of str
+        What the networks' inputs and outputs stand for.
     signature_ : Signature
     columns_, targets_ : list of Column
         What was learned about each column of X and of y.

@@ -1,0 +1,114 @@
+"""What a fitted estimator offers besides predictions: its front, its exports and its display."""
+
+import copy
+import html
+import numbers
+import os
+from abc import ABCMeta, abstractmethod
+from typing import Any, Self
+
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+import neurodiverse as nd
+from neurodiverse.estimators.front import Point, columns_read, front_table
+from neurodiverse.network import Network
+from neurodiverse.tables import Encoding
+
+_SHOWN_LINKS = 60  # a notebook shows the formula of a model up to this size
+
+
+class FittedEnsemble(BaseEstimator, metaclass=ABCMeta):
+    """Networks, the encoding of their inputs, and the front that they were chosen from."""
+
+    networks_: list[Network]
+    _encoding: Encoding
+    _front: list[Point]
+
+    @property
+    def input_names_(self) -> list[str]:
+        """What each input of the networks stands for."""
+        check_is_fitted(self)
+        return self._encoding.input_names
+
+    @property
+    @abstractmethod
+    def output_names_(self) -> list[str]:
+        """What each output of the networks stands for."""
+
+    @property
+    def front_(self) -> pd.DataFrame:
+        """The front of validation error against size, smallest first; see `from_front`."""
+        check_is_fitted(self)
+        return front_table(self._front, self._encoding)
+
+    def from_front(self, row: int) -> Self:
+        """Return a copy of this estimator that predicts with one of the models on its front.
+
+        Parameters
+        ----------
+        row : int
+            A row of `front_`; -1 is the last, which has the lowest validation error.
+
+        Returns
+        -------
+        DiverseClassifier or DiverseRegressor
+        """
+        check_is_fitted(self)
+        n_rows = len(self._front)
+        if not isinstance(row, numbers.Integral) or not -n_rows <= row < n_rows:
+            raise ValueError(f"row must be one of the front's {n_rows} row numbers, not {row!r}.")
+        chosen = copy.copy(self)
+        chosen.networks_ = list(self._front[row].networks)
+        return chosen
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a JSON file; see `neurodiverse.save`."""
+        nd.save(self, path)
+
+    def to_text(self, digits: int = 4) -> str:
+        """Return the model's formulas for people to read; see `neurodiverse.to_text`."""
+        return nd.to_text(self, digits=digits)
+
+    def to_sympy(self, *, clip: bool = True) -> list[Any]:
+        """Return a sympy expression for each probability or target; see `neurodiverse.to_sympy`."""
+        return nd.to_sympy(self, clip=clip)
+
+    def to_c(self) -> str:
+        """Return the model as C99 source; see `neurodiverse.to_c`."""
+        return nd.to_c(self)
+
+    def to_onnx(self) -> Any:
+        """Return the model as an ``onnx.ModelProto``; see `neurodiverse.to_onnx`."""
+        return nd.to_onnx(self)
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        settings: str = super().__repr__(N_CHAR_MAX)
+        return f"<{settings}: {self._summary()}>" if hasattr(self, "networks_") else settings
+
+    def _summary(self) -> str:
+        networks, encoding = self.networks_, self._encoding
+        counts = {
+            "network": len(networks),
+            "hidden neuron": sum(network.n_hidden for network in networks),
+            "link": sum(network.n_links for network in networks),
+        }
+        parts = ", ".join(f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
+        n_read = len(columns_read(networks, encoding))
+        return f"{parts}; reads {n_read} of {len(encoding.columns)} columns"
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle: dict[str, str] = super()._repr_mimebundle_(**options)
+        if "text/html" in bundle and hasattr(self, "networks_"):
+            is_small = sum(network.n_links for network in self.networks_) <= _SHOWN_LINKS
+            text = self._summary() + (f"\n\n{self.to_text()}" if is_small else "")
+            # The classes keep a notebook from reading a name such as $x$ as mathematics.
+            bundle["text/html"] += (
+                f'<div class="tex2jax_ignore mathjax_ignore"><pre>{html.escape(text)}</pre>'
+                f"<details><summary>front_</summary>{self.front_.to_html()}</details></div>"
+            )
+        return bundle
+
+    def _repr_html_(self) -> str | None:
+        return self._repr_mimebundle_().get("text/html")
