@@ -10,11 +10,11 @@ import numbers
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from deap.tools import Logbook
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from neurodiverse.evolution.pool import Pool
 from neurodiverse.evolution.signature import Signature
@@ -26,7 +26,11 @@ Stored = dict[str, Any]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Size = Annotated[int, Field(ge=1, lt=2**31)]
 Some = Annotated[list[Item], Field(min_length=1, fail_fast=True)]
-Real = Annotated[float | Literal["NaN", "Infinity", "-Infinity"], AfterValidator(float)]
+Real = Annotated[
+    float,
+    Field(allow_inf_nan=True),
+    BeforeValidator(lambda x: float(x) if x in ("NaN", "Infinity", "-Infinity") else x),
+]
 Activation = Annotated[str, AfterValidator(lambda name: ACTIVATIONS[ACTIVATIONS.number(name)].name)]
 Output = Annotated[str, AfterValidator(lambda name: OUTPUTS[OUTPUTS.number(name)].name)]
 
