@@ -1,0 +1,37 @@
+"""The comment that tells a caller of the C function what goes in and what comes out."""
+
+import json
+import re
+
+from neurodiverse.export.graph import Graph
+from neurodiverse.tables import Column
+
+
+def header(graph: Graph) -> str:
+    """Return the comment, in which every name is a JSON string."""
+    lines = ["A model from neurodiverse. Link with -lm, and do not use -ffast-math.", ""]
+    for position, column in enumerate(graph.columns):
+        lines += _describe(f"x[{position}]", column)
+    if graph.takes_gaps:
+        lines.append("Pass NAN for a missing value.")
+    meaning = "the probability of " if graph.are_probabilities else ""
+    lines += ["", *(f"out[{i}]: {meaning}{_quote(y.name)}" for i, y in enumerate(graph.targets))]
+    return "/*\n" + "".join(f" * {line}".rstrip() + "\n" for line in lines) + " */"
+
+
+def _describe(variable: str, column: Column) -> list[str]:
+    kind = {
+        "number": "a number",
+        "date": "a date, as days since 1970-01-01",
+        "category": "a category, as its code below (not its own value), or -1 for any other",
+        "unused": "ignored",
+    }[column.kind]
+    codes = [f"    pass {code} for {_quote(text)}" for code, text in enumerate(column.categories)]
+    return [f"{variable}: {_quote(column.name)}, {kind}", *codes]
+
+
+def _quote(text: str) -> str:
+    """Return a JSON string that cannot end or nest a comment, form a trigraph or hide text."""
+    quoted = json.dumps(text, ensure_ascii=False)
+    visible = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in quoted)
+    return re.sub(r"(?<=/)\*|(?<=\*)/|(?<=\?)\?", lambda match: f"\\u{ord(match[0]):04x}", visible)

@@ -1,0 +1,146 @@
+"""A graph as formulas for people: scaling, weights, gains and biases merge into plain sums."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from neurodiverse.export.graph import Graph
+from neurodiverse.export.sums import Sum
+from neurodiverse.export.terms import CONDITIONS, Mark, Term, operands, walk
+
+Form = Any
+"""An expression as a notation writes it."""
+
+_FAR = 10  # a centre this many spreads from 0 would cost a rounded formula its digits
+
+
+class Notation(Protocol):
+    """How formulas are written."""
+
+    def column(self, position: int) -> Form:
+        """Write a column."""
+
+    def shift(self, form: Form, origin: float) -> Form:
+        """Write ``form - origin``, without rounding."""
+
+    def sum(self, parts: Sequence[tuple[float, Form]], offset: float, more_digits: int) -> Form:
+        """Write a weighted sum, whose offset needs `more_digits` than other numbers."""
+
+    def call(self, op: str, args: Sequence[Form]) -> Form:
+        """Write any other operation. Products and extremes take any number of arguments."""
+
+    def name(self, form: Form, mark: Mark | None) -> Form:
+        """Return what stands for a marked value, or for one that is used more than once."""
+
+    def is_name(self, form: Form) -> bool:
+        """Tell whether a form is short enough to repeat."""
+
+
+def write_formulas(graph: Graph, notation: Notation) -> list[Form]:
+    """Return the form of each output."""
+    for name, n_uses in Counter(column.name for column in graph.columns).most_common(1):
+        if n_uses > 1:
+            raise ValueError(f"A formula needs distinct names, but {n_uses} columns are {name!r}.")
+    with np.errstate(all="ignore"):
+        return _Writer(graph, notation).outputs()
+
+
+class _Writer:
+    def __init__(self, graph: Graph, notation: Notation) -> None:
+        self._graph, self._notation = graph, notation
+        self._sums: dict[Term, Sum] = {}
+        self._sources: dict[Term, tuple[Form, float, float]] = {}
+
+    def outputs(self) -> list[Form]:
+        uses = walk(self._graph.outputs)
+        for term, n_uses in uses.items():
+            value = self._convert(term)
+            self._sums[term] = self._shared(term, value) if n_uses > 1 else value
+        return [self._forms(self._sums[output])[0] for output in self._graph.outputs]
+
+    def _convert(self, term: Term) -> Sum:
+        notation = self._notation
+        match term.op, term.args:
+            case "input", (position,):
+                return Sum.of([notation.column(position)])
+            case "mark", (value, mark):
+                return self._marked(self._sum(value), mark)
+            case "vector", sources:
+                return Sum.of(*zip(*map(self._source, sources), strict=True))
+            case "table", (numbers,):
+                return Sum.constant(numbers)
+            case "fold", ("add", vector):
+                return self._sums[vector].total()
+            case "fold", (op, vector):
+                return Sum.of([notation.call(op, self._forms(self._sums[vector]))])
+        if any(len(self._sums[operand]) > 1 for operand in operands(term)):
+            # A scalar that meets a vector is used once for each link.
+            self._sums.update({a: self._shared(a, self._sums[a]) for a in operands(term)})
+        return self._apply(term.op, [self._sum(arg) for arg in term.args])
+
+    def _apply(self, op: str, args: list[Sum]) -> Sum:
+        a, b = args[0], args[-1]
+        if op not in CONDITIONS and all(arg.is_constant for arg in args):
+            return Sum.constant(getattr(np, op)(*(arg.offset for arg in args)))
+        if op in {"add", "subtract"}:
+            return a.plus(b if op == "add" else b.times(-1))
+        if op == "negative":
+            return a.times(-1)
+        if op == "multiply" and (a.is_constant or b.is_constant):
+            return b.times(a.offset) if a.is_constant else a.times(b.offset)
+        if op == "divide" and b.is_constant:
+            return self._from_origin(a, b).times(1 / b.offset)
+        factor = np.ones(1)
+        if op in {"absolute", "power"} and a.is_single and (b is a or b.is_constant):
+            # A distance then shows its centre in the column's own units: 0.1*abs(age - 45).
+            slope = np.where(np.abs(np.log10(np.abs(a.weights[0]))) < 20, a.weights[0], 1)
+            factor = np.abs(slope) if op == "absolute" else slope**b.offset
+            args[0] = a.over(slope)
+        n = max(map(len, args))
+        columns = [self._forms(arg) * (n // len(arg)) for arg in args]
+        forms = [self._notation.call(op, row) for row in zip(*columns, strict=True)]
+        return Sum.of(forms).times(factor)
+
+    def _from_origin(self, value: Sum, scale: Sum) -> Sum:
+        """Keep a round origin apart in ``(x - centre) / scale``, if the centre is far from 0."""
+        if not (value.is_single and len(value) == len(scale) == 1 and value.weights[0, 0] == 1):
+            return value
+        centre, spread = -value.offset.item(), abs(scale.offset.item())
+        if not 0 < _FAR * spread < abs(centre):
+            return value
+        origin = round(centre, -math.floor(math.log10(spread)))
+        return Sum.of([self._notation.shift(value.forms[0, 0], origin)], offset=[origin - centre])
+
+    def _marked(self, value: Sum, mark: Mark) -> Sum:
+        more_digits = 0
+        if mark.role == "output":
+            spreads = abs(value.offset.item()) / self._graph.targets[mark.position].scale
+            more_digits = int(math.log10(spreads)) if _FAR < spreads < math.inf else 0
+        return Sum.of([self._notation.name(self._forms(value, more_digits)[0], mark)])
+
+    def _shared(self, term: Term, value: Sum) -> Sum:
+        if len(value) > 1 or value.is_constant or term.op in CONDITIONS:
+            return value
+        if value.is_single and self._notation.is_name(value.forms[0, 0]):
+            return value
+        return Sum.of([self._notation.name(self._forms(value)[0], None)])
+
+    def _source(self, term: Term) -> tuple[Form, float, float]:
+        """Return a scalar's form, weight and offset."""
+        if term not in self._sources:
+            value = self._sums[term]
+            if value.is_constant:
+                self._sources[term] = None, 0.0, value.offset.item()
+            else:
+                value = value if value.is_single else Sum.of(self._forms(value))
+                self._sources[term] = value.forms[0, 0], value.weights.item(), value.offset.item()
+        return self._sources[term]
+
+    def _sum(self, value: Any) -> Sum:
+        return self._sums[value] if isinstance(value, Term) else Sum.constant([value])
+
+    def _forms(self, value: Sum, more_digits: int = 0) -> list[Form]:
+        return [self._notation.sum(parts, offset, more_digits) for parts, offset in value.rows()]

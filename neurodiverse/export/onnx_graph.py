@@ -1,0 +1,138 @@
+"""ONNX nodes for a graph. A scalar has shape (1, n_rows), and a vector (n_links, n_rows)."""
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+import onnx
+
+from neurodiverse.export.graph import Graph
+from neurodiverse.export.terms import Term, operands, walk
+
+_OPSET, _IR_VERSION = 17, 8  # old enough for onnxruntime 1.20
+_OPERATORS = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "negative": "Neg",
+    "power": "Pow",
+    "minimum": "Min",
+    "maximum": "Max",
+    "absolute": "Abs",
+    "sqrt": "Sqrt",
+    "rint": "Round",
+    "exp": "Exp",
+    "log": "Log",
+    "sin": "Sin",
+    "tanh": "Tanh",
+    "less": "Less",
+    "less_equal": "LessOrEqual",
+    "equal": "Equal",
+    "greater_equal": "GreaterOrEqual",
+    "greater": "Greater",
+    "bitwise_and": "And",
+    "where": "Where",
+}
+_REDUCTIONS = {"multiply": "ReduceProd", "minimum": "ReduceMin", "maximum": "ReduceMax"}
+
+
+def model_proto(graph: Graph) -> onnx.ModelProto:
+    """Return a graph as a whole ONNX model."""
+    proto = onnx.ModelProto(
+        ir_version=_IR_VERSION,
+        opset_import=[onnx.helper.make_opsetid("", _OPSET)],
+        producer_name="neurodiverse",
+    )
+    _Builder(proto.graph).build(graph)
+    inputs = [{"name": c.name, "kind": c.kind, "categories": c.categories} for c in graph.columns]
+    for key, value in {"inputs": inputs, "outputs": [y.name for y in graph.targets]}.items():
+        proto.metadata_props.add(key=key, value=json.dumps(value, ensure_ascii=False))
+    return proto
+
+
+class _Builder:
+    """Adds nodes to an ONNX graph. A tensor is known by its name."""
+
+    def __init__(self, proto: onnx.GraphProto) -> None:
+        self._proto = proto
+        self._constants: dict[tuple[Any, ...], str] = {}
+        self._tensors: dict[Term, str] = {}
+        self._varying: set[Term] = set()  # the others have one column, not one for each row
+        self._columns = self._node("Transpose", "X")
+        self._row_shape = self._node("Shape", self._column(0))
+
+    def build(self, graph: Graph) -> None:
+        """Add all of a model."""
+        for term in walk(graph.outputs):
+            self._tensors[term] = self._convert(term)
+            if term.op in {"input", "vector"} or not self._varying.isdisjoint(operands(term)):
+                self._varying.add(term)
+        output = "probabilities" if graph.are_probabilities else "targets"
+        self._node("Transpose", self._stack(graph.outputs))
+        self._proto.node[-1].output[0] = output
+        self._proto.name = "predict"
+        self._proto.input.append(_matrix("X", len(graph.columns)))
+        self._proto.output.append(_matrix(output, len(graph.outputs)))
+
+    def _convert(self, term: Term) -> str:
+        node = self._node
+        match term.op, term.args:
+            case "input", (position,):
+                return self._column(position)
+            case "mark", (value, _):
+                return self._tensor(value)
+            case "vector", sources:
+                return self._stack(sources)
+            case "table", (numbers,):
+                return self._constant(numbers.astype(np.float64)[:, None])
+            case "fold", ("add", vector):
+                return node("ReduceSum", vector, np.array([0]))
+            case "fold", (op, vector):
+                return node(_REDUCTIONS[op], vector, axes=[0])
+            case "not_equal", args:
+                return node("Not", node("Equal", *args))
+            # onnxruntime has the next two in single precision only.
+            case "cos", (x,):
+                return node("Sin", node("Add", x, math.pi / 2))
+            case "arcsinh", (x,):
+                root = node("Sqrt", node("Add", node("Mul", x, x), 1.0))
+                return node("Mul", node("Sign", x), node("Log", node("Add", node("Abs", x), root)))
+        return node(_OPERATORS[term.op], *term.args)
+
+    def _column(self, position: int) -> str:
+        return self._node("Gather", self._columns, np.array([position]))
+
+    def _stack(self, terms: Any) -> str:
+        rows = [
+            term if term in self._varying else self._node("Expand", term, self._row_shape)
+            for term in terms
+        ]
+        return self._node("Concat", *rows, axis=0)
+
+    def _node(self, op: str, *args: Any, **attributes: Any) -> str:
+        name = f"n{len(self._proto.node)}"
+        self._proto.node.add(
+            op_type=op,
+            input=map(self._tensor, args),
+            output=[name],
+            attribute=[onnx.helper.make_attribute(*item) for item in attributes.items()],
+        )
+        return name
+
+    def _tensor(self, value: Any) -> str:
+        if isinstance(value, Term):
+            return self._tensors[value]
+        return value if isinstance(value, str) else self._constant(np.asarray(value))
+
+    def _constant(self, array: np.ndarray) -> str:
+        key = array.dtype, array.shape, array.tobytes()
+        if key not in self._constants:
+            self._constants[key] = name = f"c{len(self._constants)}"
+            self._proto.initializer.append(onnx.numpy_helper.from_array(array, name))
+        return self._constants[key]
+
+
+def _matrix(name: str, n_columns: int) -> onnx.ValueInfoProto:
+    return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, ["n_rows", n_columns])

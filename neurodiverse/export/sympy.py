@@ -1,0 +1,103 @@
+"""A model as sympy expressions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sympy
+
+from neurodiverse.export.formulas import write_formulas
+from neurodiverse.export.graph import Graph, trace
+from neurodiverse.export.held import Abs, Max, Min, Piecewise, exp, node, number
+from neurodiverse.export.terms import Mark
+
+Expr = Any
+
+_CLASSES = {
+    "multiply": sympy.Mul,
+    "power": sympy.Pow,
+    "minimum": Min,
+    "maximum": Max,
+    "absolute": Abs,
+    "exp": exp,
+    "log": sympy.log,
+    "sin": sympy.sin,
+    "cos": sympy.cos,
+    "tanh": sympy.tanh,
+    "arcsinh": sympy.asinh,
+    "less": sympy.Lt,
+    "less_equal": sympy.Le,
+    "equal": sympy.Eq,
+    "not_equal": sympy.Ne,
+    "greater_equal": sympy.Ge,
+    "greater": sympy.Gt,
+}
+
+
+def to_sympy(model: Any, clip: bool = True) -> list[Expr]:
+    """Convert a model to sympy expressions, in the names and the units of its columns.
+
+    Parameters
+    ----------
+    model : Network or fitted estimator
+    clip : bool, default True
+        Whether to hold inputs and targets within the limits that `predict` does. Without that the
+        formulas are shorter, but differ from `predict` far outside the training range.
+
+    Returns
+    -------
+    list of sympy.Expr
+        One for each column of ``predict_proba``, or for each target. A column is ``Symbol(name)``,
+        with the names x0, x1 and so on if the model has none.
+    """
+    graph = trace(model, "clipped" if clip else "bare")
+    return write_formulas(graph, Expressions(graph))
+
+
+class Expressions:
+    """A `Notation` of sympy expressions."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._symbols = [sympy.Symbol(column.name) for column in graph.columns]
+
+    def column(self, position: int) -> Expr:
+        """Return a column's symbol."""
+        return self._symbols[position]
+
+    def shift(self, form: Expr, origin: float) -> Expr:
+        """Return ``form - origin``."""
+        return node(sympy.Add, number(-origin), form)
+
+    def sum(self, parts: Sequence[tuple[float, Expr]], offset: float, more_digits: int) -> Expr:
+        """Return a weighted sum."""
+        terms = [form if weight == 1 else _product(number(weight), form) for weight, form in parts]
+        if offset or not terms:
+            terms.insert(0, number(offset))
+        return terms[0] if len(terms) == 1 else node(sympy.Add, *terms)
+
+    def call(self, op: str, args: Sequence[Expr]) -> Expr:
+        """Return any other operation."""
+        match op:
+            case "sqrt":
+                return node(sympy.Pow, *args, sympy.S.Half)
+            case "divide":
+                inverse = node(sympy.Pow, args[1], sympy.S.NegativeOne)
+                return inverse if args[0] is sympy.S.One else _product(args[0], inverse)
+            case "rint":
+                return node(sympy.floor, node(sympy.Add, sympy.S.Half, *args))
+            case "bitwise_and":
+                return sympy.And(*args)
+            case "where":
+                return Piecewise((args[1], args[0]), (args[2], sympy.true))
+        return node(_CLASSES[op], *args)
+
+    def name(self, form: Expr, mark: Mark | None) -> Expr:
+        """Return the expression itself, which all its users share."""
+        return form
+
+    def is_name(self, form: Expr) -> bool:
+        """Allow any expression to be repeated."""
+        return True
+
+
+def _product(first: Expr, second: Expr) -> Expr:
+    return node(sympy.Mul, first, *(second.args if second.is_Mul else [second]))
