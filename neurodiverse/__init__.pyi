@@ -20,9 +20,12 @@ from .evolution.stock import lift_mutation as lift_mutation
 from .evolution.stock import lift_selection as lift_selection
 from .evolution.toolbox import default_toolbox as default_toolbox
 from .export.c import to_c as to_c
+from .export.latex import to_latex as to_latex
 from .export.onnx import to_onnx as to_onnx
 from .export.sympy import to_sympy as to_sympy
 from .export.text import to_text as to_text
+from .functions.custom import register_activation as register_activation
+from .functions.custom import register_output as register_output
 from .loading import load as load
 from .network import Network as Network
 from .network import Population as Population
@@ -33,4 +36,7 @@ from .plots.network import plot_network as plot_network
 from .plots.signature import plot_signature as plot_signature
 from .problems import Problem as Problem
 from .problems import Supervised as Supervised
+from .problems.control import Control as Control
+from .problems.objective import Objective as Objective
+from .problems.policy import Policy as Policy
 from .saving.files import save as save

@@ -71,3 +71,14 @@ def as_matrix(name: str, values: ArrayLike) -> NDArray[np.float32]:
         cause = "NaN" if np.isnan(matrix[row, column]) else "infinite, or too large for float32"
         raise ValueError(f"{name} must be finite, but row {row}, column {column} is {cause}.")
     return matrix
+
+
+def as_lengths(lengths: ArrayLike | None, n_rows: int) -> NDArray[np.intp]:
+    """Interpret the lengths of the sequences that some rows form; None is a single sequence."""
+    counts = np.asarray([n_rows] if lengths is None else lengths)
+    is_counts = counts.ndim == 1 and counts.dtype.kind in "iu"
+    if not (is_counts and ((counts > 0) & (counts <= n_rows)).all() and counts.sum() == n_rows):
+        raise ValueError(
+            f"lengths must be positive whole numbers that add up to the {n_rows} rows."
+        )
+    return counts.astype(np.intp)

@@ -21,10 +21,13 @@ _IMPORT = re.compile(rb"^\s*from (neurodiverse[\w.]*) import", re.MULTILINE)
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 
-def kernel(function: F) -> F:
-    """Compile a function that Python calls, at its first call, and cache it on disk."""
+def kernel(function: F, made_for: type | None = None) -> F:
+    """Compile a function that Python calls, at its first call, and cache it on disk.
+
+    A kernel that is `made_for` a type from a layer above is cached with that type's source.
+    """
     compiler = functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
-    return cast(F, _cached(compiler, function, function))
+    return cast(F, _cached(compiler, function, made_for or function))
 
 
 def reduction(function: F) -> F:
@@ -45,7 +48,11 @@ def inline(function: F) -> F:
 def callback(signature: Any, function: Callable[..., None], around: Callable[..., Any]) -> Any:
     """Compile a closure `around` a function now; kernels call it through its ``address``."""
     function.__qualname__ = f"{function.__name__}.{around.__name__}"
-    return _cached(functools.partial(numba.cfunc, signature, **_OPTIONS), function, around)
+    compiler = functools.partial(numba.cfunc, signature, **_OPTIONS)
+    # No digest can vouch for a user's function, nor for a closure, which may hold one.
+    if around.__closure__ or not (around.__module__ or "").startswith("neurodiverse."):
+        return compiler()(function)
+    return _cached(compiler, function, around)
 
 
 def _cached(

@@ -9,7 +9,7 @@ import pandas as pd
 from deap.tools import Logbook
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags, check_array, check_consistent_length
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from neurodiverse.checks import Seed, as_generator, check_integer, check_number, count_workers
 from neurodiverse.estimators.ensemble import evolve_ensemble
@@ -164,9 +164,7 @@ class DiverseEstimator(FittedEnsemble):
 
     def _expect(self, X: Any) -> NDArray[np.float64]:
         """Average the members' probabilities or scaled targets, of shape (n_rows, n_outputs)."""
-        check_is_fitted(self)
-        frame = as_frame(X)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        frame = self._frame(X)
         total = np.zeros((frame.n_rows, self.networks_[0].n_outputs))
         for rows, inputs in self._encoding.encode_in_parts(frame):
             for network in self.networks_:

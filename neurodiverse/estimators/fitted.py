@@ -5,16 +5,20 @@ import html
 import numbers
 import os
 from abc import ABCMeta, abstractmethod
+from contextlib import suppress
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 import neurodiverse as nd
 from neurodiverse.estimators.front import Point, columns_read, front_table
+from neurodiverse.functions import Functions, function_set
 from neurodiverse.network import Network
-from neurodiverse.tables import Encoding
+from neurodiverse.tables import Encoding, Frame, as_frame
 
 _SHOWN_LINKS = 60  # a notebook shows the formula of a model up to this size
 
@@ -22,6 +26,7 @@ _SHOWN_LINKS = 60  # a notebook shows the formula of a model up to this size
 class FittedEnsemble(BaseEstimator, metaclass=ABCMeta):
     """Networks, the encoding of their inputs, and the front that they were chosen from."""
 
+    functions: Functions
     networks_: list[Network]
     _encoding: Encoding
     _front: list[Point]
@@ -82,6 +87,38 @@ class FittedEnsemble(BaseEstimator, metaclass=ABCMeta):
     def to_onnx(self) -> Any:
         """Return the model as an ``onnx.ModelProto``; see `neurodiverse.to_onnx`."""
         return nd.to_onnx(self)
+
+    def to_numbers(self, X: Any) -> NDArray[np.float64]:
+        """Turn a table into the matrix that the exports read.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_rows, n_features_in_)
+
+        Returns
+        -------
+        float64 array of shape (n_rows, n_features_in_)
+            A gap is NaN, a date is days since 1970, and a category is its position or else -1.
+        """
+        frame = self._frame(X)
+        return np.array(self._encoding.to_numbers(frame), order="C")
+
+    def _frame(self, X: Any) -> Frame:
+        check_is_fitted(self)
+        frame = as_frame(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return frame
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        # A FunctionSet takes the user's own functions along to a worker; their names do not.
+        with suppress(ValueError):
+            state["carried"] = function_set(self.functions)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state.pop("carried", None)
+        super().__setstate__(state)
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         settings: str = super().__repr__(N_CHAR_MAX)

@@ -57,4 +57,4 @@ class Judge:
         """Score predictions for the first so many of the held-out rows."""
         targets, weights = self._targets[: len(predictions)], self._weights[: len(predictions)]
         misses: Errors = np.square(predictions - targets, dtype=np.float64).mean(axis=1)
-        return weights / weights.sum() * misses
+        return misses * weights / float(weights.sum())

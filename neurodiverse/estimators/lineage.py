@@ -14,6 +14,7 @@ from neurodiverse.estimators.recipe import Recipe, Stage
 from neurodiverse.estimators.sample import Sample, some_rows
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.generation import first_generation, next_generation
+from neurodiverse.evolution.referee import Referee
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result
@@ -94,9 +95,9 @@ class Lineage:
         toolbox.register("mutate", breed)
         if self._state is None:
             start = (setting.space, setting.signature)
-            self._state = first_generation(1, *start, toolbox, self._score, self._rng)
+            self._state = first_generation(1, *start, toolbox, Referee(self._score), self._rng)
         else:
-            next_generation(self._state, setting.condition, toolbox, self._score)
+            next_generation(self._state, setting.condition, toolbox, Referee(self._score))
         return self._state.best
 
     def member(

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 from sklearn.model_selection import GroupKFold
 
-from neurodiverse.network import Floats, Indices, Loss, Rows, make_rows
+from neurodiverse.network import OVERFLOW, Floats, Indices, Loss, Rows, make_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Sample:
 
 def expectations(outputs: Floats, loss: Loss) -> Floats:
     """Turn outputs, along the last axis, into probabilities or targets; overflow counts as 0."""
-    finite: Floats = np.where(np.abs(outputs) < 1e30, outputs, np.float32(0))
+    finite: Floats = np.where(np.abs(outputs) < OVERFLOW, outputs, np.float32(0))
     if loss == "squared":
         return finite
     return np.asarray(expit(finite) if outputs.shape[-1] == 1 else softmax(finite, axis=-1))

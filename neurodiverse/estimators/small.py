@@ -13,6 +13,7 @@ from neurodiverse.estimators.sample import Sample, some_rows
 from neurodiverse.evolution.generation import first_generation, next_generation
 from neurodiverse.evolution.mutation import mutate
 from neurodiverse.evolution.pruning import cut_weak_links, drop_idle
+from neurodiverse.evolution.referee import Referee
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.toolbox import default_toolbox
 from neurodiverse.network import (
@@ -59,15 +60,15 @@ def search_small(
         strength = max(error, 1e-3) / len(chosen)
         return partial(_refine, _some_inputs(sample, chosen, inputs), strength, n_steps)
 
-    toolbox, score = default_toolbox(), refiner(training, _SEARCH_ROWS, _SEARCH_STEPS)
+    toolbox, referee = default_toolbox(), Referee(refiner(training, _SEARCH_ROWS, _SEARCH_STEPS))
     toolbox.register("select", toolbox.select, size=2)
     toolbox.register("mate", toolbox.mate, differential_rate=0)
     toolbox.register("mutate", _vary)
-    state = first_generation(_POPULATION, space, setting.signature, toolbox, score, rng)
+    state = first_generation(_POPULATION, space, setting.signature, toolbox, referee, rng)
     # Many outputs make each network dear, and leave little hope for a small one.
     for _ in range(math.ceil(generations * setting.effort / max(1, sample.n_outputs / 4))):
         if time_used() < 1:
-            next_generation(state, setting.condition, toolbox, score)
+            next_generation(state, setting.condition, toolbox, referee)
 
     front, versions = state.front, []
     for rows in (training, np.arange(len(sample))):
@@ -89,7 +90,7 @@ def _refine(rows: Rows, strength: float, n_steps: int, networks: Population) -> 
     on_weights = np.full(genes.weight.shape[1:], strength, np.float32)
     losses = refine_genes(genes, rows, Decay(on_weights, strength, 0.03 * strength), n_steps)
     sizes = genes.linked.sum(axis=(1, 2)) + networks.n_hidden
-    return np.log(np.c_[finite_errors(losses, len(sizes)).clip(min=1e-9), 1 + sizes])
+    return np.column_stack([np.log(finite_errors(losses, len(sizes)) + 1e-9), np.log1p(sizes)])
 
 
 def _vary(children: Population, space: SearchSpace, rng: np.random.Generator) -> Population:

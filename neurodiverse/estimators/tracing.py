@@ -14,11 +14,9 @@ from neurodiverse.estimators.start import table_pool
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.export.graph import Detail, Graph, as_term, mark_outputs, run_network, trace
 from neurodiverse.export.terms import Mark, Term
-from neurodiverse.network import Network
+from neurodiverse.network import OVERFLOW, Network
 from neurodiverse.tables import Column
 from neurodiverse.tables.encoding import Input, is_known, standardise
-
-_OVERFLOW = 1e30
 
 
 @trace.register
@@ -54,7 +52,7 @@ def _member_outputs(model: DiverseEstimator, detail: Detail) -> list[list[Any]]:
     for network in model.networks_:
         outputs: list[Any] = run_network(network, inputs or [0.0], neuron_numbers)
         if detail == "full" or (detail == "clipped" and _may_overflow(network)):
-            outputs = [np.where(abs(y) < _OVERFLOW, y, 0.0) for y in map(as_term, outputs)]
+            outputs = [np.where(abs(y) < OVERFLOW, y, 0.0) for y in map(as_term, outputs)]
         members.append(outputs)
     return members
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from neurodiverse.checks import check_integer, check_number
 from neurodiverse.evolution.neurons import new_neuron, pick_slot, set_pair
+from neurodiverse.evolution.repair import repair
 from neurodiverse.evolution.space import Rules, SearchSpace
 from neurodiverse.jit import kernel
 from neurodiverse.network import Genes, Population, dimensions, is_present
@@ -34,7 +35,7 @@ def random_population(
         check_number("density", density, 0, 1)
     genes = space.blank_genes(n)
     _draw(genes, np.nan if density is None else float(density), space.rules, new_streams(n, rng))
-    return Population(genes)
+    return repair(Population(genes), space)
 
 
 @kernel

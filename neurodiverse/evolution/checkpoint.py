@@ -69,7 +69,7 @@ class Checkpoint:
     def _scores_differ(self, state: Result) -> bool:
         """Score a few stored networks again, since a user's problem may hide what it depends on."""
         problem, evaluate = self._settings.problem, self._settings.evaluate
-        if type(problem) is Supervised and evaluate == problem.evaluate:
+        if state.is_noisy or (type(problem) is Supervised and evaluate == problem.evaluate):
             return False
         chosen = np.unique(np.linspace(0, len(state.errors) - 1, _N_RESCORED).astype(int))
         with threaded(evaluate, None) as score:

@@ -8,12 +8,12 @@ from deap.base import Toolbox
 
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.pareto import best_first, first_errors, standings
+from neurodiverse.evolution.referee import Referee
 from neurodiverse.evolution.repair import repair
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result
 from neurodiverse.network import Indices, Population
-from neurodiverse.problems import Scorer
 
 
 def first_generation(
@@ -21,19 +21,21 @@ def first_generation(
     space: SearchSpace,
     signature: Signature | None,
     toolbox: Toolbox,
-    score: Scorer,
+    referee: Referee,
     rng: np.random.Generator,
 ) -> Result:
     """Start a run."""
     population = repair(toolbox.population(size, space, rng), space)
-    errors = score(population)
+    errors, n_scored, is_noisy = referee.judge(population, None, rng)
     order = best_first(errors)
-    state = Result(population.take(order), errors[order], space, signature, rng)
-    state.record(len(population))
+    state = Result(population.take(order), errors[order], space, signature, rng, is_noisy=is_noisy)
+    state.record(n_scored)
     return state
 
 
-def next_generation(state: Result, condition: Condition, toolbox: Toolbox, score: Scorer) -> None:
+def next_generation(
+    state: Result, condition: Condition, toolbox: Toolbox, referee: Referee
+) -> None:
     """Advance a run by one generation, after growing its pool if that is due."""
     if condition.is_due(state.pool, state.logbook):
         pool = condition.grow(state.pool, state.signature, state.rng)
@@ -44,7 +46,7 @@ def next_generation(state: Result, condition: Condition, toolbox: Toolbox, score
     children = repair(toolbox.mutate(children, space, rng), space)
 
     # Children come first and so win ties, which lets neutral changes spread.
-    errors = np.concatenate([score(children), state.errors])
+    errors, n_scored, state.is_noisy = referee.judge(children, state, rng)
     chosen = toolbox.survive(standings(errors), size, rng)
     survivors = _positions("survive", chosen, size, len(errors))
     survivors = survivors[best_first(errors[survivors])]
@@ -54,7 +56,7 @@ def next_generation(state: Result, condition: Condition, toolbox: Toolbox, score
 
     state.population = _take_from_both(children, state.population, survivors)
     state.errors = errors[survivors]
-    state.record(len(children))
+    state.record(n_scored)
 
 
 def _positions(operator: str, chosen: Any, k: int, n: int) -> Indices:
@@ -75,4 +77,4 @@ def _take_from_both(first: Population, second: Population, positions: Indices) -
     genes = second.genes.map(lambda array: array.take(from_second, axis=0, mode="clip"))
     for array, source in zip(genes, first.genes, strict=True):
         array[newcomers] = source.take(from_first, axis=0)
-    return Population(genes)
+    return second.like(genes)

@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,14 +14,23 @@ from neurodiverse.checks import Seed, as_generator, check_integer, check_number
 from neurodiverse.evolution.conditions import CONDITIONS, Condition, condition_name
 from neurodiverse.evolution.generation import first_generation, next_generation
 from neurodiverse.evolution.pool import Pool
+from neurodiverse.evolution.referee import Racer, Referee
 from neurodiverse.evolution.settings import Settings
 from neurodiverse.evolution.signature import Signature, sample_signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result
 from neurodiverse.evolution.toolbox import completed, refine_weights
 from neurodiverse.functions import Functions
-from neurodiverse.network import Errors, Population
-from neurodiverse.problems import WORST, Problem, Scorer, Supervised, check_problem, threaded
+from neurodiverse.network import Population
+from neurodiverse.problems import (
+    WORST,
+    BlackBox,
+    Problem,
+    Supervised,
+    check_problem,
+    sampling,
+    threaded,
+)
 
 if TYPE_CHECKING:
     from neurodiverse.evolution.checkpoint import Checkpoint
@@ -37,6 +47,7 @@ def evolve(
     min_hidden: int = 1,
     max_hidden: int = 5,
     refine: bool = False,
+    recurrent: bool = False,
     functions: Functions | None = None,
     signature: Signature | None = None,
     toolbox: Toolbox | None = None,
@@ -53,7 +64,7 @@ def evolve(
     Parameters
     ----------
     problem : Problem
-        Such as ``Supervised(X, y)``.
+        Such as ``Supervised(X, y)``, ``Objective(loss, n_inputs, n_outputs)`` or ``Control(env)``.
     condition : str or Condition, default "All"
         How the pool of functions starts and grows: a name in `CONDITIONS`, or your own.
     generations : int, default 100
@@ -64,6 +75,8 @@ def evolve(
     refine : bool, default False
         Fit each new network's weights by gradients before it is scored. A generation then costs
         some fifty times as much, and far fewer networks and generations are needed.
+    recurrent : bool, default False
+        Let neurons read what the hidden neurons emitted a step earlier.
     functions : {"all", "thesis"} or list of str, optional
         By default those of `signature`, if one is given, and otherwise all.
     signature : Signature, optional
@@ -71,7 +84,8 @@ def evolve(
     toolbox : deap.base.Toolbox, optional
         Operators to use instead of the defaults; see `default_toolbox`.
     target_error : float, optional
-        Stop once the best error is at or below this.
+        Stop once the best error is at or below this. If scores are noisy, further samples must
+        put that beyond doubt.
     max_time : float, optional
         Start no generation after this many seconds.
     callbacks : sequence of callable, optional
@@ -80,7 +94,8 @@ def evolve(
         A file that keeps the run. A run that finds it continues to `generations` in total, and ends
         as an unbroken one would. A checkpoint of another problem or other settings is refused.
     n_jobs : int, optional
-        Threads that score the networks; -1 is every core. It never changes the result.
+        Workers that score the networks; -1 is every core. It never changes the result. They are
+        threads, but for an `Objective` or `Control` joblib's workers: processes by default.
     verbose : bool, default False
         Show a progress bar.
     random_state : int or numpy.random.Generator, optional
@@ -103,7 +118,8 @@ def evolve(
     if not isinstance(condition, Condition):
         condition = CONDITIONS[condition_name(condition)]
     everything = _full_pool(functions, signature)
-    space = SearchSpace(problem.n_inputs, problem.n_outputs, min_hidden, max_hidden, everything)
+    sizes = problem.n_inputs, problem.n_outputs, min_hidden, max_hidden
+    space = SearchSpace(*sizes, everything, recurrent=bool(recurrent))
     space.check_size(population_size)
     toolbox = completed(Toolbox() if toolbox is None else toolbox)
     rng, is_seeded = as_generator(random_state), random_state is not None
@@ -111,17 +127,17 @@ def evolve(
         problem, condition, space, population_size, bool(refine), signature, toolbox, rng, is_seeded
     )
 
-    with threaded(_scorer(settings), n_jobs) as score:
+    with _referee(settings, n_jobs) as referee:
         file = None if checkpoint is None else _open_checkpoint(checkpoint, settings)
-        state = file.found if file and file.found else _start(settings, score, n_jobs)
+        state = file.found if file and file.found else _start(settings, referee, n_jobs)
         done = state.generation
         with tqdm(total=generations, initial=done, unit="gen", disable=not verbose) as bar:
             while True:
                 if file:
                     file.write_if_due(state)
-                if is_finished(state):
+                if is_finished(state, referee):
                     break
-                next_generation(state, condition, toolbox, score)
+                next_generation(state, condition, toolbox, referee)
                 bar.set_postfix_str(f"error {state.error:.4g}, {state.pool}", refresh=False)
                 bar.update()
     if file:
@@ -137,7 +153,7 @@ def _open_checkpoint(path: str | os.PathLike[str], settings: Settings) -> "Check
     return Checkpoint(path, settings)
 
 
-def _start(settings: Settings, score: Scorer, n_jobs: int | None) -> Result:
+def _start(settings: Settings, referee: Referee, n_jobs: int | None) -> Result:
     """Sample a signature if one is needed, and make the first generation."""
     space, signature, rng = settings.space, settings.signature, settings.rng
     if signature is None and settings.condition.needs_signature:
@@ -146,26 +162,36 @@ def _start(settings: Settings, score: Scorer, n_jobs: int | None) -> Result:
             functions=space.pool.functions,
             min_hidden=space.min_hidden,
             max_hidden=space.max_hidden,
+            recurrent=space.recurrent,
             n_jobs=n_jobs,
             random_state=rng,
         )
     space = replace(space, pool=settings.condition.first_pool(space.pool.functions, signature))
     size = settings.population_size
-    return first_generation(size, space, signature, settings.toolbox, score, rng)
+    return first_generation(size, space, signature, settings.toolbox, referee, rng)
 
 
-def _scorer(settings: Settings) -> Scorer:
+@contextmanager
+def _referee(settings: Settings, n_jobs: int | None) -> Iterator[Referee]:
     problem, toolbox, evaluate = settings.problem, settings.toolbox, settings.evaluate
-    if not settings.refine:
-        return evaluate
-    if toolbox.refine.func is refine_weights and not isinstance(problem, Supervised):
-        raise ValueError("refine=True needs gradients: a Supervised problem, or your own operator.")
+    has_gradients = isinstance(problem, Supervised) and not settings.space.recurrent
+    if settings.refine and toolbox.refine.func is refine_weights and not has_gradients:
+        raise ValueError(
+            "refine=True needs gradients: a Supervised problem without recurrence, or your own "
+            "operator."
+        )
 
-    def refine_and_evaluate(population: Population) -> Errors:
-        toolbox.refine(population, problem)
-        return evaluate(population)
+    def refine(children: Population) -> Population:
+        if settings.refine:
+            toolbox.refine(children, problem)
+        return children
 
-    return refine_and_evaluate
+    if isinstance(problem, BlackBox) and evaluate == problem.evaluate:
+        with sampling(problem, n_jobs) as sample:
+            yield Racer(sample, problem.noisy, refine)
+    else:
+        with threaded(lambda children: evaluate(refine(children)), n_jobs) as score:
+            yield Referee(score)
 
 
 def _full_pool(functions: Functions | None, signature: Signature | None) -> Pool:
@@ -184,7 +210,7 @@ def _stopping_rule(
     target_error: float | None,
     max_time: float | None,
     callbacks: Sequence[Callback],
-) -> Callable[[Result], bool]:
+) -> Callable[[Result, Referee], bool]:
     check_integer("generations", generations, 0)
     if target_error is not None:
         check_number("target_error", target_error)
@@ -194,12 +220,12 @@ def _stopping_rule(
         raise TypeError("callbacks must be a list of functions.")
     start = time.monotonic()
 
-    def is_finished(state: Result) -> bool:
+    def is_finished(state: Result, referee: Referee) -> bool:
         requests = [callback(state) for callback in callbacks]
         return (
             any(requests)
             or state.generation >= generations
-            or (target_error is not None and state.error <= target_error)
+            or (target_error is not None and referee.has_reached(state, target_error))
             or (max_time is not None and time.monotonic() - start >= max_time)
         )
 

@@ -10,7 +10,6 @@ from neurodiverse.problems import Problem, Supervised, check_problem, finite_err
 _LINKS_AT_ONCE = 2_000_000  # possible links in the trial networks, which bounds memory
 
 
-
 def drop_idle(genes: Genes) -> None:
     """Remove, in place, the hidden neurons from which no path leads to an output."""
     n_inputs, max_hidden, _ = dimensions(genes)

@@ -3,7 +3,7 @@
 from neurodiverse.evolution.neurons import count_hidden, set_pair
 from neurodiverse.evolution.space import Rules, SearchSpace, choices_for
 from neurodiverse.jit import inline, kernel
-from neurodiverse.network import Genes, Population, is_present
+from neurodiverse.network import Genes, Population, dimensions, is_present
 
 
 def repair(population: Population, space: SearchSpace) -> Population:
@@ -13,7 +13,7 @@ def repair(population: Population, space: SearchSpace) -> Population:
     """
     space.check_shapes(population)
     _repair(population.genes, space.rules)
-    return population
+    return Population(population.genes, space.recurrent)
 
 
 @kernel
@@ -30,6 +30,10 @@ def _repair(genes: Genes, rules: Rules) -> None:
                 set_pair(
                     genes, network, neuron, rules, start + (activation + output) % (stop - start)
                 )
+        for slot in range(dimensions(genes)[0] - rules.first_memory):
+            if not genes.active[network, slot]:  # so it has nothing to remember
+                for reader in range(genes.gain.shape[1]):
+                    genes.linked[network, reader, rules.first_memory + slot] = False
 
 
 @inline

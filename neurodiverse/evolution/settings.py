@@ -56,6 +56,8 @@ class Settings:
             "refine": spell(self.refine),
             "functions": spell(space.pool.functions.activations + space.pool.functions.outputs),
         }
+        if space.recurrent:
+            spelled["recurrent"] = spell(True)
         if hasattr(problem, "identity"):
             spelled["the problem's data"] = digest(_identity(problem))
         if self.signature is not None:

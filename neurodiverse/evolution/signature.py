@@ -1,5 +1,7 @@
 """Problem signatures: which functions do well on a problem before any training."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, Literal
@@ -9,11 +11,20 @@ from numpy.typing import NDArray
 
 from neurodiverse.checks import Seed, as_generator, check_choice, check_integer
 from neurodiverse.evolution.birth import random_population
+from neurodiverse.evolution.pareto import first_errors
 from neurodiverse.evolution.pool import Pair, Pool
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS, Functions, FunctionSet
 from neurodiverse.network import Errors, Population
-from neurodiverse.problems import Problem, check_problem, threaded
+from neurodiverse.problems import (
+    BlackBox,
+    Problem,
+    Scorer,
+    check_problem,
+    draw_seeds,
+    sampling,
+    threaded,
+)
 
 Table = NDArray[np.float64]
 Ranking = Literal["likelihood", "error"]
@@ -87,10 +98,11 @@ def sample_signature(
     problem: Problem,
     *,
     functions: Functions = "all",
-    n_networks: int = 1000,
-    n_trials: int = 30,
+    n_networks: int | None = None,
+    n_trials: int | None = None,
     min_hidden: int = 1,
     max_hidden: int = 5,
+    recurrent: bool = False,
     n_jobs: int | None = None,
     random_state: Seed = None,
 ) -> Signature:
@@ -101,12 +113,13 @@ def sample_signature(
     problem : Problem
         Built from training rows only.
     functions : {"all", "thesis"} or list of str, default "all"
-    n_networks : int, default 1000
-        The number of networks in a trial.
-    n_trials : int, default 30
+    n_networks, n_trials : int, optional
+        The number of networks in a trial, and of trials: 1,000 and 30, but 50 and 30 for an
+        `Objective`, and 20 and 20 for `Control`.
     min_hidden, max_hidden : int, default 1 and 5
+    recurrent : bool, default False
     n_jobs : int, optional
-        Threads that score the networks; -1 is every core. It never changes the result.
+        As for `evolve`.
     random_state : int or numpy.random.Generator, optional
 
     Returns
@@ -122,18 +135,22 @@ def sample_signature(
     'product'
     """
     check_problem(problem)
+    budget = problem.signature_budget if isinstance(problem, BlackBox) else (1000, 30)
+    n_networks = budget[0] if n_networks is None else n_networks
+    n_trials = budget[1] if n_trials is None else n_trials
     check_integer("n_networks", n_networks, 1)
     check_integer("n_trials", n_trials, 1)
     pool = Pool.full(functions)
-    space = SearchSpace(problem.n_inputs, problem.n_outputs, min_hidden, max_hidden, pool)
+    sizes = problem.n_inputs, problem.n_outputs, min_hidden, max_hidden
+    space = SearchSpace(*sizes, pool, recurrent=bool(recurrent))
     rng = as_generator(random_state)
 
     winners, usage, errors = [], [], []
-    with threaded(problem.evaluate, n_jobs) as score:
+    with _scoring(problem, n_jobs, rng) as score:
         for _ in range(n_trials):
             population = random_population(n_networks, space, rng)
             counts = _count_pairs(population, pool.functions)
-            errors.append(score(population))
+            errors.append(first_errors(score(population)))
             winners.append(counts[errors[-1].argmin()].copy())
             usage.append(counts > 0)
 
@@ -146,6 +163,16 @@ def sample_signature(
         output_error=_median_errors(uses.any(axis=1), error),
         n_evaluations=len(error),
     )
+
+
+@contextmanager
+def _scoring(problem: Problem, n_jobs: int | None, rng: np.random.Generator) -> Iterator[Scorer]:
+    if isinstance(problem, BlackBox):
+        with sampling(problem, n_jobs) as sample:
+            yield lambda population: sample(population, draw_seeds(1, rng))[:, 0]
+    else:
+        with threaded(problem.evaluate, n_jobs) as score:
+            yield score
 
 
 def _count_pairs(population: Population, functions: FunctionSet) -> NDArray[np.intp]:

@@ -125,6 +125,7 @@ class Snapshot(Record):
     signature: SignatureRecord | None
     logbook: LogbookRecord
     errors: _Array
+    is_noisy: bool = False
     population: _Population
 
     @staticmethod
@@ -137,6 +138,7 @@ class Snapshot(Record):
             "signature": SignatureRecord.store(state.signature),
             "logbook": LogbookRecord.store(state.logbook),
             "errors": _Array.store(state.errors),
+            "is_noisy": state.is_noisy,
             "population": _Population.store(state.population),
         }
 
@@ -144,6 +146,7 @@ class Snapshot(Record):
         """Return the run, given the space that it started from."""
         population, errors = self.population.restore(), self.errors.restore()
         space.check_shapes(population)
+        population = Population(population.genes, space.recurrent)
         require(errors.ndim <= 2 and len(errors) == len(population), "each network needs an error")
         require(errors.dtype == float and np.isfinite(errors).all(), "errors must be finite")
         require(self.logbook.generations, "the logbook is empty")
@@ -154,4 +157,5 @@ class Snapshot(Record):
             self.signature.restore() if self.signature else None,
             self.generator.restore(),
             self.logbook.restore(),
+            self.is_noisy,
         )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ class Rules(NamedTuple):
     """A search space as kernels read it."""
 
     min_hidden: int
+    first_memory: int  # the source at which the true inputs end
     n_hidden_pairs: int
     pairs: NDArray[np.int32]  # function numbers: the hidden neurons' choices, then the outputs'
     allowed: NDArray[np.bool_]  # the same as a table: hidden or output, activation, output function
@@ -38,6 +39,8 @@ class SearchSpace:
     pool : Pool, default every pair of every function
     linear_outputs : bool, default False
         Hold the output neurons at (inner_product, identity).
+    recurrent : bool, default False
+        Let every neuron also read what each hidden neuron emitted a step earlier.
     """
 
     n_inputs: int
@@ -46,6 +49,7 @@ class SearchSpace:
     max_hidden: int = 5
     pool: Pool = field(default_factory=Pool.full)
     linear_outputs: bool = False
+    recurrent: bool = False
 
     def __post_init__(self) -> None:
         for name in ("n_inputs", "n_outputs", "min_hidden"):
@@ -62,12 +66,21 @@ class SearchSpace:
         numbers = np.array([(ACTIVATIONS.number(a), OUTPUTS.number(o)) for a, o in pairs], np.int32)
         allowed = np.zeros((2, len(ACTIVATIONS), len(OUTPUTS)), bool)
         allowed[np.repeat([0, 1], [len(self.pool), len(pairs) - len(self.pool)]), *numbers.T] = True
-        return Rules(int(self.min_hidden), len(self.pool), numbers, allowed)
+        return Rules(int(self.min_hidden), int(self.n_inputs), len(self.pool), numbers, allowed)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The rules hold function numbers, which may differ in another process.
+        return {name: value for name, value in vars(self).items() if name != "rules"}
+
+    @property
+    def _dimensions(self) -> tuple[int, int, int]:
+        return self.n_inputs + self.recurrent * self.max_hidden, self.max_hidden, self.n_outputs
 
     @property
     def max_links(self) -> int:
         """The size of one network's link mask."""
-        return int(self.max_hidden + self.n_outputs) * int(self.n_inputs + self.max_hidden)
+        n_inputs, max_hidden, n_outputs = map(int, self._dimensions)
+        return (max_hidden + n_outputs) * (n_inputs + max_hidden)
 
     def check_size(self, n_networks: int) -> None:
         """Refuse a population that would exhaust memory."""
@@ -80,16 +93,13 @@ class SearchSpace:
     def blank_genes(self, n_networks: int) -> Genes:
         """Return genes of the right shapes that are all zero."""
         self.check_size(n_networks)
-        return blank_genes(n_networks, self.n_inputs, self.max_hidden, self.n_outputs)
+        return blank_genes(n_networks, *self._dimensions)
 
     def check_shapes(self, population: Population) -> None:
         """Require a population with this space's inputs, hidden slots and outputs."""
         if not isinstance(population, Population):
             raise TypeError(f"Expected a Population, not a {type(population).__name__}.")
-        found, wanted = (
-            dimensions(population.genes),
-            (self.n_inputs, self.max_hidden, self.n_outputs),
-        )
+        found, wanted = dimensions(population.genes), self._dimensions
         if found != wanted:
             raise ValueError(f"Expected (inputs, hidden slots, outputs) of {wanted}, not {found}.")
 

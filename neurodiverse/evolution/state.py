@@ -33,6 +33,8 @@ class Result:
         population's ``median`` error; ``pool``, the `Pool` that the generation was made with; and
         ``usage``, how many of the population's hidden neurons have each of the activations, and
         then each of the outputs, of ``pool.functions``.
+    is_noisy : bool
+        Whether scoring has proved noisy, so that the errors are estimates.
     """
 
     population: Population
@@ -41,6 +43,7 @@ class Result:
     signature: Signature | None
     rng: np.random.Generator
     logbook: Logbook = field(default_factory=Logbook)
+    is_noisy: bool = False
 
     @property
     def best(self) -> Network:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from neurodiverse.functions.activations import ACTIVATIONS
 from neurodiverse.functions.outputs import OUTPUTS
-from neurodiverse.functions.records import Definition
+from neurodiverse.functions.records import Definition, Function, Registry
 from neurodiverse.functions.slopes import Back
 from neurodiverse.jit import callback
 from neurodiverse.simd import (
@@ -137,8 +137,22 @@ def _routine(build: Callable[[Definition], Any], definition: Definition) -> Any:
     return build(definition)
 
 
-def _table(build: Callable[[Definition], Any], definitions: Iterable[Definition]) -> Addresses:
-    return np.array([_routine(build, definition).address for definition in definitions], np.intp)
+def _table(
+    build: Callable[[Definition], Any], definitions: Iterable[Definition | None]
+) -> Addresses:
+    return np.array([_routine(build, one).address if one else 0 for one in definitions], np.intp)
+
+
+def add(registry: Registry, function: Function) -> None:
+    """Compile a new function, and register it if that succeeds."""
+    is_activation = registry is ACTIVATIONS
+    _routine(_activation_routine if is_activation else _output_routine, function.value)
+    if function.derivative:
+        build = _activation_back_routine if is_activation else _output_back_routine
+        _routine(build, function.derivative)
+    registry.add(function)
+    addresses.cache_clear()
+    derivative_addresses.cache_clear()
 
 
 @functools.cache
@@ -152,7 +166,7 @@ def addresses() -> tuple[Addresses, Addresses]:
 
 @functools.cache
 def derivative_addresses() -> tuple[Addresses, Addresses]:
-    """Return what `addresses` does, for backpropagation."""
+    """Return what `addresses` does, for backpropagation; a function without a derivative has 0."""
     return (
         _table(_activation_back_routine, (function.derivative for function in ACTIVATIONS)),
         _table(_output_back_routine, (function.derivative for function in OUTPUTS)),

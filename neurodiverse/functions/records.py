@@ -1,7 +1,7 @@
 """What is known about a function, and the numbered list that genomes point into."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,19 +22,29 @@ class Function:
         What users call it.
     value : callable
         Its definition, which runs both compiled and on NumPy arrays.
-    derivative : callable
+    derivative : callable or None
         Its part in backpropagation.
     in_thesis : bool
         Whether it belongs to the thesis's set.
     refines_extra : bool
         Whether refinement fits an activation's centres, or an output's shape parameter.
+    recipe : bytes
+        For a user's function, what registers it in another process.
+    probe : tuple of float
+        For a user's function, its values on some fixed numbers.
     """
 
     name: str
     value: Definition
-    derivative: Definition
+    derivative: Definition | None
     in_thesis: bool
     refines_extra: bool
+    recipe: bytes = field(default=b"", repr=False)
+    probe: tuple[float, ...] = field(default=(), repr=False)
+
+    def is_like(self, probe: Sequence[float]) -> bool:
+        """Tell whether a user's function with this probe is the same one."""
+        return len(probe) == len(self.probe) and np.allclose(probe, self.probe, 1e-9, 1e-12)
 
 
 class Registry:
@@ -66,8 +76,16 @@ class Registry:
     def number(self, name: str) -> int:
         """Return the number of the function called `name`."""
         if name not in self.names:
-            raise ValueError(f"Unknown {self.kind} {name!r}; choose from {', '.join(self.names)}.")
+            raise ValueError(
+                f"Unknown {self.kind} {name!r}; register it with register_{self.kind}, or choose "
+                f"from {', '.join(self.names)}."
+            )
         return self.names.index(name)
+
+    def add(self, function: Function) -> None:
+        """Append a function, or put it in the place of the one that has its name."""
+        number = self.names.index(function.name) if function.name in self.names else len(self)
+        self._functions[number : number + 1] = [function]
 
     def define(
         self, derivative: Definition, *, in_thesis: bool = False, refines_extra: bool = False
@@ -76,7 +94,7 @@ class Registry:
 
         def record(value: Definition) -> Definition:
             definitions = inline(value), inline(derivative)
-            self._functions.append(Function(value.__name__, *definitions, in_thesis, refines_extra))
+            self.add(Function(value.__name__, *definitions, in_thesis, refines_extra))
             return value
 
         return record

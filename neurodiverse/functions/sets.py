@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from neurodiverse.functions.activations import ACTIVATIONS
+from neurodiverse.functions.custom import recipes, revive
 from neurodiverse.functions.outputs import OUTPUTS
 
 
@@ -19,6 +20,18 @@ class FunctionSet:
 
     activations: tuple[str, ...]
     outputs: tuple[str, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        names = self.activations + self.outputs
+        carried = recipes(one for one in (*ACTIVATIONS, *OUTPUTS) if one.name in names)
+        return _revived, (self.activations, self.outputs, carried)
+
+
+def _revived(
+    activations: tuple[str, ...], outputs: tuple[str, ...], carried: list[bytes]
+) -> FunctionSet:
+    revive(carried)
+    return FunctionSet(activations, outputs)
 
 
 Functions: TypeAlias = str | Iterable[str] | FunctionSet

@@ -1,7 +1,7 @@
 """Networks as arrays, the compiled evaluator, and refinement by gradients."""
 
 from neurodiverse.network.descent import Descent, descend
-from neurodiverse.network.evaluator import mean_losses, predict
+from neurodiverse.network.evaluator import OVERFLOW, mean_losses, predict
 from neurodiverse.network.genes import (
     Errors,
     Floats,
@@ -19,6 +19,7 @@ from neurodiverse.network.refinement import refine_genes
 from neurodiverse.network.tiles import Rows, make_rows
 
 __all__ = [
+    "OVERFLOW",
     "Decay",
     "Descent",
     "Errors",

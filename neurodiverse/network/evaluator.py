@@ -21,6 +21,9 @@ from neurodiverse.simd import (
     restore_denormals,
 )
 
+OVERFLOW = 1e30
+"""Estimators and policies take an output of this size or more, or NaN, as 0."""
+
 _BLOCK_BYTES = 256 * 1024  # within the second-level cache of current processors
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.functions.compiled import derivative_addresses
 from neurodiverse.jit import helper, inline
 from neurodiverse.network.genes import Errors, Floats, Genes, Indices, dimensions, is_present
@@ -29,6 +30,7 @@ class Tape(NamedTuple):
 
 def blank_tape(genes: Genes, rows: Rows) -> Tape:
     """Allocate a tape that fits the genes."""
+    _check_derivatives(genes)
     _, n_neurons, n_sources = genes.weight.shape
     n_values = count_values(genes) + n_neurons
     length = min(len(rows.inputs), tiles_within(_STRIP_BYTES, n_values))
@@ -40,6 +42,16 @@ def blank_tape(genes: Genes, rows: Rows) -> Tape:
         neuron_sums=aligned_zeros(n_neurons, 3, PARTS),
         link_sums=aligned_zeros(n_neurons, 2, n_sources, PARTS),
     )
+
+
+def _check_derivatives(genes: Genes) -> None:
+    kinds = zip((ACTIVATIONS, OUTPUTS), (genes.activation, genes.output), strict=True)
+    for (registry, numbers), table in zip(kinds, derivative_addresses(), strict=True):
+        for number in numbers[table[numbers] == 0][:1]:
+            raise ValueError(
+                f"The {registry.kind} {registry[number].name!r} has no derivative to refine with. "
+                "Register it with one, or leave it out of `functions`."
+            )
 
 
 @helper

@@ -1,23 +1,36 @@
 """What users hold: one network, or a population of them."""
 
 from collections.abc import Iterator
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from neurodiverse.checks import as_floats, as_matrix
+from neurodiverse.checks import as_floats, as_lengths, as_matrix
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
+from neurodiverse.functions.custom import recipes, revive
 from neurodiverse.network.evaluator import predict
 from neurodiverse.network.genes import Floats, Genes, check_layout, dimensions, live_links
+from neurodiverse.network.steps import Stepper, predict_sequences
+
+_REGISTRIES = {"activation": ACTIVATIONS, "output": OUTPUTS}
 
 
 class _Networks:
     """What a network and a population share: checked genes."""
 
-    def __init__(self, genes: Genes) -> None:
+    _recurrent = False
+
+    def __init__(self, genes: Genes, recurrent: bool = False) -> None:
         check_layout(genes)
-        self._genes = genes
+        self._genes, self._recurrent = genes, recurrent
+        if recurrent and self.n_inputs < 1:
+            raise ValueError("Recurrent genes need an input, and one more for each hidden slot.")
+
+    @property
+    def recurrent(self) -> bool:
+        """Whether the genes' last inputs are what the hidden slots emitted a step earlier."""
+        return self._recurrent
 
     @property
     def genes(self) -> Genes:
@@ -27,17 +40,40 @@ class _Networks:
     @property
     def n_inputs(self) -> int:
         """The number of inputs."""
-        return dimensions(self.genes)[0]
+        n_inputs, max_hidden, _ = dimensions(self.genes)
+        return n_inputs - self._recurrent * max_hidden
 
     @property
     def n_outputs(self) -> int:
         """The number of outputs."""
         return dimensions(self.genes)[2]
 
-    def _predict(self, inputs: Floats) -> Floats:
+    def _predict(self, inputs: Floats, lengths: ArrayLike | None) -> Floats:
         if inputs.shape[2] != self.n_inputs:
             raise ValueError(f"X has {inputs.shape[2]} columns, but needs {self.n_inputs}.")
+        if self._recurrent:
+            return predict_sequences(self.genes, inputs, as_lengths(lengths, inputs.shape[1]))
         return predict(self.genes, inputs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Another process may lack the user's functions, or have them under other numbers.
+        carried = {
+            (gene, number): (function.name, recipes([function]))
+            for gene, registry in _REGISTRIES.items()
+            for number, function in enumerate(registry)
+            if function.recipe and number in getattr(self.genes, gene)
+        }
+        return vars(self) | {"carried": carried}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        carried = state.pop("carried", {})
+        vars(self).update(state)
+        if carried:
+            theirs, self._genes = self.genes, self.genes.map(np.copy)
+            for (gene, number), (name, recipe) in carried.items():
+                revive(recipe)
+                ours = _REGISTRIES[gene].number(name)
+                getattr(self.genes, gene)[getattr(theirs, gene) == number] = ours
 
 
 class Network(_Networks):
@@ -47,10 +83,13 @@ class Network(_Networks):
     ----------
     genes : Genes
         The genes of exactly one network.
+    recurrent : bool, default False
     """
 
-    def __init__(self, genes: Genes) -> None:
-        super().__init__(genes)
+    _stepper: Stepper | None = None
+
+    def __init__(self, genes: Genes, recurrent: bool = False) -> None:
+        super().__init__(genes, recurrent)
         if len(genes.active) != 1:
             raise ValueError(f"A Network takes the genes of one network, not {len(genes.active)}.")
 
@@ -74,31 +113,57 @@ class Network(_Networks):
         """The names of each output neuron's activation and output function."""
         return [self._pair(neuron) for neuron in range(-self.n_outputs, 0)]
 
-    def predict(self, X: ArrayLike) -> Floats:
-        """Run the network.
+    def predict(self, X: ArrayLike, lengths: ArrayLike | None = None) -> Floats:
+        """Run the network. A recurrent one takes the rows as steps, and starts with no memory.
 
         Parameters
         ----------
         X : array-like of shape (n_rows, n_inputs)
+        lengths : array-like of int, of shape (n_sequences,), optional
+            If the rows are several sequences, one after another: the number of rows in each.
 
         Returns
         -------
         float32 array of shape (n_rows, n_outputs)
         """
-        outputs: Floats = self._predict(as_matrix("X", X)[None])[0]
+        outputs: Floats = self._predict(as_matrix("X", X)[None], lengths)[0]
         return outputs
+
+    def step(self, x: ArrayLike) -> Floats:
+        """Run the network on one row, quickly. A recurrent one remembers until `reset`.
+
+        Parameters
+        ----------
+        x : array-like of shape (n_inputs,)
+
+        Returns
+        -------
+        float32 array of shape (n_outputs,)
+        """
+        if self._stepper is None:
+            self._stepper = Stepper(self.genes, self.n_inputs)
+        return self._stepper.step(x)
+
+    def reset(self) -> None:
+        """Forget the steps so far."""
+        if self._stepper is not None:
+            self._stepper.steps.tiles.fill(0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_stepper": None}  # it holds addresses
 
     def _pair(self, neuron: int) -> tuple[str, str]:
         activation, output = self.genes.activation[0, neuron], self.genes.output[0, neuron]
         return ACTIVATIONS[activation].name, OUTPUTS[output].name
 
     def __repr__(self) -> str:
+        kind = "recurrent, " * self.recurrent
         hidden, outputs = (
             ", ".join(f"{output}({activation})" for activation, output in pairs)
             for pairs in (self.hidden_pairs, self.output_pairs)
         )
         return (
-            f"<Network: {self.n_inputs} inputs, {self.n_links} links; "
+            f"<Network: {kind}{self.n_inputs} inputs, {self.n_links} links; "
             f"hidden {hidden}; outputs {outputs}>"
         )
 
@@ -111,6 +176,7 @@ class Population(_Networks):
     Parameters
     ----------
     genes : Genes
+    recurrent : bool, default False
     """
 
     def __len__(self) -> int:
@@ -124,7 +190,9 @@ class Population(_Networks):
 
     def __getitem__(self, index: int | slice) -> "Network | Population":
         positions = np.arange(len(self))[index]
-        return self.take(positions) if positions.ndim else Network(self.take([positions]).genes)
+        if positions.ndim:
+            return self.take(positions)
+        return Network(self.take([positions]).genes, self.recurrent)
 
     def __iter__(self) -> Iterator[Network]:
         return (self[index] for index in range(len(self)))
@@ -150,14 +218,20 @@ class Population(_Networks):
         Population
         """
         positions = np.asarray(indices)
-        return Population(self.genes.map(lambda array: array.take(positions, axis=0)))
+        return self.like(self.genes.map(lambda array: array.take(positions, axis=0)))
 
-    def predict(self, X: ArrayLike) -> Floats:
+    def like(self, genes: Genes) -> "Population":
+        """Return a population of other genes, which is recurrent if this one is."""
+        return Population(genes, self.recurrent)
+
+    def predict(self, X: ArrayLike, lengths: ArrayLike | None = None) -> Floats:
         """Run every network, on shared rows or each on its own.
 
         Parameters
         ----------
         X : array-like of shape (n_rows, n_inputs) or (n_networks, n_rows, n_inputs)
+        lengths : array-like of int, optional
+            As for `Network.predict`.
 
         Returns
         -------
@@ -165,8 +239,8 @@ class Population(_Networks):
         """
         inputs = as_floats("X", X)
         if inputs.ndim != 3:
-            return self._predict(as_matrix("X", inputs)[None])
+            return self._predict(as_matrix("X", inputs)[None], lengths)
         if len(inputs) != len(self):
             raise ValueError(f"X holds rows for {len(inputs)} networks, but there are {len(self)}.")
         as_matrix("X", inputs.reshape(-1, inputs.shape[2]))
-        return self._predict(inputs)
+        return self._predict(inputs, lengths)

@@ -57,6 +57,11 @@ def tile_rows(matrix: Floats) -> Floats:
     return tiles
 
 
+def untile_rows(tiles: Floats, n_rows: int) -> Floats:
+    """Undo `tile_rows`."""
+    return np.ascontiguousarray(tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[:n_rows])
+
+
 @inline
 def count_tiles(n_rows: int) -> int:
     """Return how many tiles hold the rows."""

@@ -1,13 +1,20 @@
 """Problems: the things that score a population."""
 
-from neurodiverse.problems.problem import (
-    WORST,
-    Problem,
-    Scorer,
-    check_problem,
-    finite_errors,
-    threaded,
-)
+from neurodiverse.problems.blackbox import BlackBox, draw_seeds
+from neurodiverse.problems.problem import WORST, Problem, Scorer, check_problem, finite_errors
 from neurodiverse.problems.supervised import Supervised
+from neurodiverse.problems.workers import Sampler, sampling, threaded
 
-__all__ = ["WORST", "Problem", "Scorer", "Supervised", "check_problem", "finite_errors", "threaded"]
+__all__ = [
+    "WORST",
+    "BlackBox",
+    "Problem",
+    "Sampler",
+    "Scorer",
+    "Supervised",
+    "check_problem",
+    "draw_seeds",
+    "finite_errors",
+    "sampling",
+    "threaded",
+]

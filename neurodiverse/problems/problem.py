@@ -1,17 +1,12 @@
 """What evolution asks of a problem."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from itertools import pairwise
-from operator import itemgetter
+from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neurodiverse.checks import count_workers
-from neurodiverse.network import Errors, Population
+from neurodiverse.network import Errors, Network, Population
 
 WORST = float(np.finfo(np.float32).max)
 """The error of a network that overflows: last in every ranking, yet safe to add and subtract."""
@@ -32,7 +27,10 @@ class Problem(Protocol):
         """The number of outputs."""
 
     def evaluate(self, population: Population) -> Errors:
-        """Return each network's error, of shape (n_networks,); lower is better."""
+        """Return each network's error, of shape (n_networks,); lower is better.
+
+        With several objectives the shape is (n_networks, n_objectives).
+        """
 
 
 def check_problem(problem: object) -> None:
@@ -42,31 +40,20 @@ def check_problem(problem: object) -> None:
         raise TypeError(f"problem must be a problem such as Supervised(X, y), not a {kind}.")
 
 
+def check_fit(problem: Problem, networks: Population | Network) -> None:
+    """Require networks that have a problem's inputs and outputs."""
+    if not isinstance(networks, Population | Network):
+        raise TypeError(f"Expected a Network or a Population, not a {type(networks).__name__}.")
+    if (networks.n_inputs, networks.n_outputs) != (problem.n_inputs, problem.n_outputs):
+        raise ValueError(
+            f"Networks of {networks.n_inputs} inputs and {networks.n_outputs} outputs "
+            f"do not fit {problem}."
+        )
+
+
 def finite_errors(errors: ArrayLike, n_networks: int) -> Errors:
-    """Replace NaN and infinities by `WORST`, so that such a network never wins."""
+    """Check for an error, or a row of them, for each network; NaN and infinities become `WORST`."""
     values = np.asarray(errors, np.float64)
-    if values.shape != (n_networks,):
+    if values.shape[:1] != (n_networks,) or values.ndim > 2 or not values.size:
         raise ValueError(f"Expected one error for each of {n_networks} networks: {values.shape}.")
     return np.where(np.isfinite(values), np.minimum(values, WORST), WORST)
-
-
-@contextmanager
-def threaded(evaluate: Scorer, n_jobs: int | None) -> Iterator[Scorer]:
-    """Provide a scorer that shares each population among threads and returns finite errors."""
-    n_threads = count_workers(n_jobs)
-
-    def score_whole(population: Population) -> Errors:
-        return finite_errors(evaluate(population), len(population))
-
-    def score_in_parts(population: Population) -> Errors:
-        n_parts = min(n_threads, len(population))
-        edges = [len(population) * part // n_parts for part in range(n_parts + 1)]
-        first, *others = (
-            Population(population.genes.map(itemgetter(slice(start, stop))))
-            for start, stop in pairwise(edges)
-        )
-        pending = helpers.map(score_whole, others)
-        return np.concatenate([score_whole(first), *pending])
-
-    with ThreadPoolExecutor(max(1, n_threads - 1)) as helpers:
-        yield score_whole if n_threads == 1 else score_in_parts

@@ -1,9 +1,11 @@
 """Fitting numeric targets."""
 
+from operator import itemgetter
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neurodiverse.checks import as_floats, as_matrix, check_integer, check_number
+from neurodiverse.checks import as_floats, as_lengths, as_matrix, check_integer, check_number
 from neurodiverse.network import (
     Decay,
     Errors,
@@ -13,8 +15,12 @@ from neurodiverse.network import (
     mean_losses,
     refine_genes,
 )
-from neurodiverse.problems.problem import finite_errors
+from neurodiverse.network.steps import predict_sequences
+from neurodiverse.network.tiles import untile_rows
+from neurodiverse.problems.problem import check_fit, finite_errors
 from neurodiverse.storage import digest
+
+_OUTPUTS_AT_ONCE = 1_000_000
 
 
 class Supervised:
@@ -27,18 +33,22 @@ class Supervised:
     ----------
     X : array-like of shape (n_rows, n_inputs)
     y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+    lengths : array-like of int, of shape (n_sequences,), optional
+        Recurrent networks take the rows as the steps of one sequence, or of several that have
+        these lengths. Others ignore the order.
 
     Attributes
     ----------
     n_rows, n_inputs, n_outputs : int
     """
 
-    def __init__(self, X: ArrayLike, y: ArrayLike) -> None:
+    def __init__(self, X: ArrayLike, y: ArrayLike, lengths: ArrayLike | None = None) -> None:
         inputs, targets = as_matrix("X", X), as_floats("y", y)
         targets = as_matrix("y", targets[:, None] if targets.ndim == 1 else targets)
         if len(inputs) != len(targets):
             raise ValueError(f"X has {len(inputs)} rows, but y has {len(targets)}.")
         self._rows = make_rows(inputs, targets, np.ones(len(inputs)), "squared")
+        self._lengths = as_lengths(lengths, len(inputs))
         self.n_rows, self.n_inputs = inputs.shape
         self.n_outputs: int = targets.shape[1]
 
@@ -57,8 +67,17 @@ class Supervised:
         float64 array of shape (n_networks,)
             Mean squared errors. A network that overflows gets the largest float32.
         """
-        self._check_fit(population)
-        errors = mean_losses(population.genes, self._rows)
+        check_fit(self, population)
+        genes = population.genes
+        if not population.recurrent:
+            return finite_errors(mean_losses(genes, self._rows), len(genes.active))
+        inputs, targets = (untile_rows(tiles, self.n_rows) for tiles in self._rows[:2])
+        errors = np.empty(len(genes.active))
+        step = max(1, _OUTPUTS_AT_ONCE // targets.size)
+        for part in (slice(start, start + step) for start in range(0, len(errors), step)):
+            outputs = predict_sequences(genes.map(itemgetter(part)), inputs[None], self._lengths)
+            with np.errstate(all="ignore"):
+                errors[part] = np.square(outputs - targets).mean(axis=(1, 2), dtype=np.float64)
         return finite_errors(errors, len(errors))
 
     def refine(self, population: Population | Network, steps: int = 20, decay: float = 0.0) -> None:
@@ -72,7 +91,9 @@ class Supervised:
         decay : float, default 0
             The penalty, added to the mean squared error, for each squared weight.
         """
-        self._check_fit(population)
+        check_fit(self, population)
+        if population.recurrent:
+            raise ValueError("Recurrent networks cannot be refined: they have no gradients.")
         check_integer("steps", steps, 0)
         check_number("decay", decay, 0, 1e6)
         on_weights = np.full(population.genes.weight.shape[1:], decay, np.float32)
@@ -81,12 +102,5 @@ class Supervised:
     def identity(self) -> str:
         """Return a digest of the data, by which a checkpoint knows its problem."""
         tiles = np.concatenate([self._rows.inputs, self._rows.targets], axis=1)
-        table = tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[: self.n_rows]
-        return digest(table.astype("<f4", copy=False).tobytes())
-
-    def _check_fit(self, population: Population | Network) -> None:
-        if (population.n_inputs, population.n_outputs) != (self.n_inputs, self.n_outputs):
-            raise ValueError(
-                f"Networks of {population.n_inputs} inputs and {population.n_outputs} outputs "
-                f"do not fit {self}."
-            )
+        table = untile_rows(tiles, self.n_rows).astype("<f4", copy=False)
+        return digest(table.tobytes() + self._lengths[1:].astype("<i8").tobytes())

@@ -4,10 +4,12 @@ The coefficients are minimax fits with a relative error below 1e-7 on the reduce
 """
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba import types
 from numba.extending import overload
 
 from neurodiverse.jit import inline
@@ -20,14 +22,26 @@ _PI_HIGH = 3.140625
 _PI_MIDDLE = 0.0009675025939941406
 _PI_LOW = math.pi - _PI_HIGH - _PI_MIDDLE
 
+_OPTIONS = {"forceinline": True, "_nrt": False}
+
 
 def _stands_for(ufunc: np.ufunc) -> Callable[[Callable[[Lanes], Lanes]], Any]:
     def register(function: Callable[[Lanes], Lanes]) -> Any:
-        options = {"forceinline": True, "_nrt": False}
-        overload(ufunc, options, strict=False)(lambda x: function if x == lanes else None)
+        overload(ufunc, _OPTIONS, strict=False)(lambda x: function if x == lanes else None)
         return function
 
     return register
+
+
+@overload(operator.pow, _OPTIONS, strict=False)
+def _power(x: Any, exponent: Any) -> Any:
+    def multiply_out(x: Lanes, exponent: int) -> Lanes:
+        total = 1.0
+        for _ in range(abs(exponent)):
+            total *= x
+        return total if exponent >= 0 else 1 / total
+
+    return multiply_out if x == lanes and isinstance(exponent, types.Integer) else None
 
 
 @inline

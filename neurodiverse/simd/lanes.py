@@ -103,10 +103,12 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _define(getattr(operator, f"i{_name}"), 2, _arithmetic(_instruction))
 for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt": ">"}.items():
     _define(getattr(operator, _name), 2, _comparison(_symbol), _mask)
+_define(operator.ne, 2, lambda builder, a, b: builder.fcmp_unordered("!=", a, b), _mask)
 _define(operator.neg, 1, lambda builder, a: builder.fneg(a))
 _define(np.minimum, 2, _second_if("<"))
 _define(np.maximum, 2, _second_if(">"))
 _define(np.abs, 1, _llvm("fabs"))
+_define(abs, 1, _llvm("fabs"))
 _define(np.sqrt, 1, _llvm("sqrt"))
 _define(np.rint, 1, _llvm("rint"))
 
@@ -114,6 +116,8 @@ type_callable(np.where)(
     lambda _: lambda mask, a, b: lanes(_mask, lanes, lanes) if mask == _mask else None
 )
 lower_builtin(np.where, _mask, lanes, lanes)(lambda _, builder, __, args: builder.select(*args))
+type_callable(operator.and_)(lambda _: lambda a, b: _mask if a == b == _mask else None)
+lower_builtin(operator.and_, _mask, _mask)(lambda _, builder, __, args: builder.and_(*args))
 
 
 @intrinsic

@@ -1,0 +1,94 @@
+"""Trying a user's definition in plain NumPy, before compiled code that checks nothing runs it."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurodiverse.functions.records import Definition, Registry
+
+Values = NDArray[np.float64]
+
+_LINK_COUNTS = (1, 2, 3, 8)
+_STEP = 1e-6
+# Saved files hold results on these numbers, which must therefore never change.
+_ROWS = 12
+_SHAPE = 0.7
+
+
+class _Links:
+    """A value for each link, which can be read only as compiled code may."""
+
+    def __init__(self, values: Values) -> None:
+        self._values = values
+
+    def __getitem__(self, i: int) -> Any:
+        if not 0 <= operator.index(i) < len(self._values):
+            raise IndexError(f"there is no link {i} when n is {len(self._values)}")
+        return self._values[i]
+
+
+def check(
+    registry: Registry, value: Definition, derivative: Definition | None
+) -> tuple[float, ...]:
+    """Require finite values and the right slopes, and return values that identify the function."""
+    is_activation = registry.kind == "activation"
+    try:
+        with np.errstate(all="ignore"):
+            results = [_run(value, *case) for case in _cases(is_activation)]
+            if not np.isfinite(results).all():
+                raise ValueError("it gives NaN or infinity for some numbers between -4 and 4")
+            for case in _cases(is_activation) if derivative else ():
+                _check_slopes(value, derivative, case)
+    except (TypeError, IndexError, AttributeError, NameError) as error:
+        arguments = "x, w, c, n" if is_activation else "a, shape"
+        raise ValueError(f"it must take ({arguments}) for many rows at once: {error}") from error
+    except ValueError as error:
+        if "truth value" in str(error):
+            raise ValueError("it works on many rows at once, so use np.where, not `if`") from error
+        raise
+    return tuple(results[-1].tolist())
+
+
+def reads_centres(activation: Definition) -> bool:
+    """Tell whether an activation depends on its links' centres."""
+    x, w, c = list(_cases(is_activation=True))[-1]
+    with np.errstate(all="ignore"):
+        return not np.array_equal(_run(activation, x, w, c), _run(activation, x, w, c + 0.3))
+
+
+def _cases(is_activation: bool) -> Iterator[list[Values]]:
+    """Yield ``[x, w, c]`` for several numbers of links, or else ``[a]``."""
+    for n in _LINK_COUNTS:
+        scattered = np.sin(np.arange(1.0, 1 + n * (_ROWS + 2)) ** 2).reshape(-1, n)
+        x, w, c = 2 * scattered[2:].T, scattered[0], scattered[1]
+        yield [x, w, c] if is_activation else [2 * x[0]]
+
+
+def _arguments(*case: Values) -> tuple[Any, ...]:
+    return (*map(_Links, case), len(case[0])) if len(case) > 1 else (case[0].copy(), _SHAPE)
+
+
+def _run(value: Definition, *case: Values) -> Values:
+    return np.full(_ROWS, value(*_arguments(*map(np.copy, case))), np.float64)
+
+
+def _check_slopes(value: Definition, derivative: Any, case: list[Values]) -> None:
+    if len(case) == 1:
+        claims = [("a", 0, slice(None), derivative(*_arguments(*case)))]
+    else:
+        claims = []
+        for i in range(len(case[0])):
+            slopes = derivative(*_arguments(*case), i, _run(value, *case))
+            if not isinstance(slopes, tuple) or len(slopes) != 3:
+                raise ValueError("its derivative must return the slopes by x[i], w[i] and c[i]")
+            claims += [(f"{'xwc'[k]}[i]", k, slice(i, i + 1), slopes[k]) for k in range(3)]
+    for name, argument, part, claimed in claims:
+        above, below = ([array.copy() for array in case] for _ in range(2))
+        above[argument][part] += _STEP
+        below[argument][part] -= _STEP
+        measured = (_run(value, *above) - _run(value, *below)) / (2 * _STEP)
+        if not np.allclose(claimed, measured, rtol=1e-3, atol=1e-4):
+            raise ValueError(f"its derivative by {name} differs from its measured slope")

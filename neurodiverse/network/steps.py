@@ -1,0 +1,146 @@
+"""Running networks a step at a time, each on a tile of its own.
+
+A recurrent network's last inputs are its *memory*: what its hidden slots emitted a step earlier.
+The lanes of its tile are separate sequences or episodes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neurodiverse.jit import helper, kernel
+from neurodiverse.network.genes import Floats, Genes, Indices, blank_genes, dimensions
+from neurodiverse.network.plan import Plan, blank_plan, count_values, forward, list_links
+from neurodiverse.simd import WIDTH, aligned_zeros, flush_denormals, load, restore_denormals, store
+from neurodiverse.simd.parcels import Parcel, packaging
+
+
+class Steps(NamedTuple):
+    """Some networks between two steps."""
+
+    genes: Genes
+    plan: Plan
+    tiles: Floats  # (n_networks, n_values, WIDTH)
+    inputs: Floats  # (n_networks, n_lanes, n_inputs), without the memory
+    outputs: Floats  # (n_networks, n_lanes, n_outputs)
+
+
+def blank_steps(genes: Genes, n_inputs: int, n_lanes: int) -> Steps:
+    """Return networks before their first step, each with at most `WIDTH` lanes."""
+    n_networks = len(genes.active)
+    return Steps(
+        genes,
+        blank_plan(genes),
+        aligned_zeros(n_networks, count_values(genes), WIDTH),
+        np.zeros((n_networks, n_lanes, n_inputs), np.float32),
+        np.zeros((n_networks, n_lanes, dimensions(genes)[2]), np.float32),
+    )
+
+
+def example_steps() -> Steps:
+    """Return steps that have the right types, without compiling anything."""
+    addresses, floats = np.zeros(1, np.intp), np.zeros((1, 1, 1), np.float32)
+    plan = Plan(addresses, addresses, np.zeros(1, np.int32), np.zeros((1, 1), np.int32))
+    return Steps(blank_genes(1, 1, 1, 1), plan, floats, floats, floats)
+
+
+@helper
+def advance(steps: Steps, network: int) -> None:
+    """Turn one network's inputs into its outputs, and update its memory."""
+    genes, tile = steps.genes, steps.tiles[network]
+    first_hidden, max_hidden, n_outputs = dimensions(genes)
+    _, n_lanes, n_inputs = steps.inputs.shape
+    for lane in range(n_lanes):
+        for column in range(n_inputs):
+            tile[column, lane] = steps.inputs[network, lane, column]
+    list_links(genes, network, steps.plan)
+    forward(genes, network, steps.plan, steps.tiles[network : network + 1])
+    for slot in range(first_hidden - n_inputs):
+        store(tile, n_inputs + slot, load(tile, first_hidden + slot))
+    for lane in range(n_lanes):
+        for output in range(n_outputs):
+            steps.outputs[network, lane, output] = tile[first_hidden + max_hidden + output, lane]
+
+
+def predict_sequences(genes: Genes, inputs: Floats, lengths: Indices) -> Floats:
+    """Run recurrent networks over sequences that follow each other in the rows.
+
+    Parameters
+    ----------
+    genes : Genes
+    inputs : float32 array of shape (1 or n_networks, n_rows, n_inputs)
+    lengths : int array of shape (n_sequences,)
+        They add up to ``n_rows``.
+
+    Returns
+    -------
+    float32 array of shape (n_networks, n_rows, n_outputs)
+    """
+    out = np.empty((len(genes.active), inputs.shape[1], dimensions(genes)[2]), np.float32)
+    starts = np.cumsum(lengths) - lengths
+    order = np.argsort(lengths)  # so that sequences of like length share a tile
+    for group in np.split(order, range(WIDTH, len(order), WIDTH)):
+        steps = blank_steps(genes, inputs.shape[2], len(group))
+        _run_sequences(steps, inputs, starts[group], lengths[group], out)
+    return out
+
+
+@kernel
+def _run_sequences(
+    steps: Steps, inputs: Floats, starts: Indices, lengths: Indices, out: Floats
+) -> None:
+    mode = flush_denormals()
+    for network in range(len(out)):
+        rows = inputs[min(network, len(inputs) - 1)]
+        for time in range(lengths[-1]):
+            for lane in range(len(lengths)):
+                if time < lengths[lane]:
+                    _copy(steps.inputs[network, lane], rows[starts[lane] + time])
+            advance(steps, network)
+            for lane in range(len(lengths)):
+                if time < lengths[lane]:
+                    _copy(out[network, starts[lane] + time], steps.outputs[network, lane])
+    restore_denormals(mode)
+
+
+@helper
+def _copy(target: Floats, source: Floats) -> None:
+    for i in range(len(target)):
+        target[i] = source[i]
+
+
+class Stepper:
+    """One network's steps, called from Python with as little delay as can be."""
+
+    def __init__(self, genes: Genes, n_inputs: int) -> None:
+        self.steps = blank_steps(genes, n_inputs, 1)
+        self._inputs: Floats = self.steps.inputs[0, 0]
+        self._outputs: Floats = self.steps.outputs[0, 0]
+        self._parcel = _wrap(self.steps)
+
+    def step(self, x: ArrayLike) -> Floats:
+        """Return the outputs for one row of inputs."""
+        try:
+            fits = len(x) == len(self._inputs)  # type: ignore[arg-type]
+            self._inputs[...] = x
+        except (TypeError, ValueError):
+            fits = False
+        if not (fits and _step(self._parcel)):
+            raise ValueError(f"x must be {len(self._inputs)} finite numbers, not {x!r}.")
+        return self._outputs.copy()
+
+
+_wrap, _unwrap = packaging(example_steps())
+
+
+@kernel
+def _step(parcel: Parcel) -> bool:
+    steps = _unwrap(parcel)
+    for column in range(steps.inputs.shape[2]):
+        if not np.isfinite(steps.inputs[0, 0, column]):
+            return False
+    mode = flush_denormals()
+    advance(steps, 0)
+    restore_denormals(mode)
+    return True

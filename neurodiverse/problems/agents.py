@@ -1,0 +1,156 @@
+"""From observations to actions, for many networks and episodes in one compiled call."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurodiverse.jit import helper, kernel
+from neurodiverse.network import OVERFLOW, Floats, Genes, Indices
+from neurodiverse.network.steps import Steps, advance, blank_steps, example_steps
+from neurodiverse.simd import flush_denormals, restore_denormals
+from neurodiverse.simd.parcels import Parcel, packaging
+
+Doubles = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """A network's inputs are ``(observation - centre) / scale``, flattened.
+
+    Attributes
+    ----------
+    centre, scale : float64 arrays of the observations' shape
+    """
+
+    centre: Doubles
+    scale: Doubles
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Discrete actions: the one with the greatest output, or of two the second if it is positive.
+
+    Attributes
+    ----------
+    n, start : int
+        How many there are, and the first one's number.
+    """
+
+    n: int
+    start: int = 0
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of outputs that a network needs."""
+        return 1 if self.n == 2 else self.n
+
+
+@dataclass(frozen=True, eq=False)
+class Range:
+    """Continuous actions: outputs from -1 to 1 span the bounds, and are held within them.
+
+    Attributes
+    ----------
+    low, high : float arrays of the actions' shape and dtype
+        Where either is infinite, the output is not scaled.
+    """
+
+    low: NDArray[np.floating]
+    high: NDArray[np.floating]
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of outputs that a network needs."""
+        return self.low.size
+
+    @property
+    def table(self) -> Doubles:
+        """For each output: what 0 becomes, what a step of 1 adds, and the bounds."""
+        low, high = self.low.ravel().astype(np.float64), self.high.ravel().astype(np.float64)
+        # Environments also say "unbounded" with the largest float.
+        start, stop = np.where(np.maximum(-low, high) < 1e30, [low, high], [[-1], [1]])
+        return np.column_stack([(start + stop) / 2, (stop - start) / 2, low, high])
+
+
+class Agents(NamedTuple):
+    """Some networks, each in the same number of episodes.
+
+    Fill `observations`, call `act`, and read `choices` or `amounts`. Each has a row an episode.
+    """
+
+    steps: Steps
+    centre: Doubles
+    scale: Doubles
+    ranges: Doubles  # `Range.table`, which has no rows for a `Choice`
+    first_choice: int
+    is_live: NDArray[np.bool_]
+    observations: Doubles
+    choices: Indices
+    amounts: Doubles
+
+
+def blank_agents(
+    genes: Genes, n_episodes: int, observations: Observations, actions: Choice | Range
+) -> Agents:
+    """Return agents at the start of their episodes."""
+    return _agents(blank_steps(genes, observations.centre.size, n_episodes), observations, actions)
+
+
+def _agents(steps: Steps, observations: Observations, actions: Choice | Range) -> Agents:
+    n_networks, n_episodes, n_inputs = steps.inputs.shape
+    n = n_networks * n_episodes
+    return Agents(
+        steps,
+        centre=observations.centre.astype(np.float64).ravel(),
+        scale=observations.scale.astype(np.float64).ravel(),
+        ranges=actions.table if isinstance(actions, Range) else np.zeros((0, 4)),
+        first_choice=int(actions.start) if isinstance(actions, Choice) else 0,
+        is_live=np.ones(n, bool),
+        observations=np.zeros((n, n_inputs)),
+        choices=np.zeros(n, np.intp),
+        amounts=np.zeros((n, actions.n_outputs)),
+    )
+
+
+_EXAMPLE = _agents(example_steps(), Observations(np.ones(1), np.ones(1)), Choice(2))
+wrap, _unwrap = packaging(_EXAMPLE)
+
+
+@kernel
+def act(parcel: Parcel) -> bool:
+    """Decide the live episodes' actions, given wrapped `Agents`; False if they saw a NaN."""
+    agents = _unwrap(parcel)
+    n_networks, n_lanes, n_inputs = agents.steps.inputs.shape
+    mode, is_finite = flush_denormals(), True
+    for network in range(n_networks):
+        first, is_needed = network * n_lanes, False
+        for lane in range(n_lanes):
+            if agents.is_live[first + lane]:
+                is_needed = True
+                for i in range(n_inputs):
+                    x = agents.observations[first + lane, i]
+                    is_finite &= np.isfinite(x)
+                    agents.steps.inputs[network, lane, i] = (x - agents.centre[i]) / agents.scale[i]
+        if is_needed and is_finite:
+            advance(agents.steps, network)
+            for lane in range(n_lanes):
+                _decide(agents, first + lane, agents.steps.outputs[network, lane])
+    restore_denormals(mode)
+    return is_finite
+
+
+@helper
+def _decide(agents: Agents, episode: int, outputs: Floats) -> None:
+    amounts, best = agents.amounts[episode], 0
+    for i in range(len(outputs)):
+        amounts[i] = outputs[i] if abs(outputs[i]) < OVERFLOW else 0.0
+        if amounts[i] > amounts[best]:
+            best = i
+    agents.choices[episode] = agents.first_choice + best
+    if len(outputs) == 1 and amounts[0] > 0:
+        agents.choices[episode] += 1
+    for i in range(len(agents.ranges)):
+        middle, reach, low, high = agents.ranges[i]
+        amounts[i] = min(max(middle + reach * amounts[i], low), high)

@@ -1,0 +1,180 @@
+"""Maximising the reward in a Gymnasium environment."""
+
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from neurodiverse.checks import check_integer
+from neurodiverse.network import Errors, Network, Population
+from neurodiverse.problems.blackbox import BlackBox
+from neurodiverse.problems.episodes import Episodes
+from neurodiverse.problems.policy import Policy
+from neurodiverse.problems.problem import finite_errors
+from neurodiverse.simd import WIDTH
+
+try:
+    import gymnasium
+
+    from neurodiverse.problems.spaces import explore, read_actions
+except ImportError as error:
+    raise ImportError('Control needs Gymnasium: pip install "neurodiverse[control]"') from error
+
+_PLAIN_AT_ONCE, _VECTOR_AT_ONCE = 64, 1024  # episodes
+_STEPS_WITHOUT_LIMIT = 10_000
+
+
+class Control(BlackBox):
+    """A Gymnasium environment. A network's error is minus its mean total reward in an episode.
+
+    Parameters
+    ----------
+    env : str or callable
+        An id, or a function that makes a new environment each time it is called. Observations must
+        be a ``Box``, and actions ``Discrete`` or a ``Box`` of floats.
+    max_steps : int, optional
+        Cut episodes off after this many steps. By default the environment's registered time limit
+        holds, or 10,000 steps if it has none.
+
+    Attributes
+    ----------
+    n_inputs, n_outputs : int
+
+    Examples
+    --------
+    >>> import neurodiverse as nd
+    >>> problem = nd.Control("CartPole-v1")
+    >>> result = nd.evolve(problem, target_error=-475, random_state=0)
+    >>> problem.policy(result.best)([0.0, 0.0, 0.1, 1.0])
+    1
+    """
+
+    noisy = True
+    signature_budget = 20, 20
+
+    def __init__(self, env: str | Callable[[], Any], *, max_steps: int | None = None) -> None:
+        if max_steps is not None:
+            check_integer("max_steps", max_steps, 1)
+        self._make, self._vector_spec = _makers(env)
+        self._start_stock()
+        with self._environments(2) as (first, second):
+            if not isinstance(first, gymnasium.Env):
+                raise TypeError(f"The function must return a gymnasium.Env, not {first!r:.100}.")
+            if first.unwrapped is getattr(second, "unwrapped", None):
+                raise ValueError("The function must make a new environment each time.")
+            self._actions = read_actions(first.action_space)
+            self._observations, self._random_reward = explore(first)
+        self._name = first.spec.id if first.spec else type(first.unwrapped).__name__
+        self._limit = max_steps or _time_limit(first) or _STEPS_WITHOUT_LIMIT
+        self.n_inputs, self.n_outputs = self._observations.centre.size, self._actions.n_outputs
+        # A vector environment draws for all its episodes from one generator.
+        self.is_divisible = self._vector_spec is None
+
+    def __repr__(self) -> str:
+        return f"<Control: {self._name}, {self.n_inputs} inputs, {self.n_outputs} outputs>"
+
+    def policy(self, network: Network) -> Policy:
+        """Return what acts in this environment as a network did in the search.
+
+        Parameters
+        ----------
+        network : Network
+
+        Returns
+        -------
+        Policy
+        """
+        if not isinstance(network, Network):
+            raise TypeError(f"Expected a Network, such as result.best, not {network!r:.100}.")
+        return Policy(network, self._observations, self._actions)
+
+    def identity(self) -> str:
+        """Return what a checkpoint knows this problem by: its name, and how it met chance."""
+        met = np.append(self._observations.scale, self._random_reward)
+        return f"{self._name} {self._limit} {np.char.mod('%.5g', met).tolist()}"
+
+    def sample(self, population: Population, seeds: Sequence[int]) -> Errors:
+        """Play an episode for each network and seed; see `BlackBox.sample`."""
+        at_once = _PLAIN_AT_ONCE if self._vector_spec is None else _VECTOR_AT_ONCE
+        totals = np.empty((len(population), len(seeds)))
+        for lanes in _slices(len(seeds), WIDTH):
+            for rows in _slices(len(population), at_once // len(seeds[lanes])):
+                totals[rows, lanes] = self._play(population[rows], seeds[lanes])
+        return finite_errors(-totals, len(population))
+
+    def _play(self, networks: Population, seeds: Sequence[int]) -> Errors:
+        rules = self._observations, self._actions, self._limit
+        episodes = Episodes(networks.genes, len(seeds), *rules)
+        if self._vector_spec is None:
+            with self._environments(len(episodes)) as envs:
+                totals = episodes.play_apart(envs, list(seeds) * len(networks))
+        else:
+            with closing(_make_vector(self._vector_spec, len(episodes))) as vector:
+                totals = episodes.play_together(vector, seeds[0])
+        return totals.reshape(len(networks), len(seeds))
+
+    @contextmanager
+    def _environments(self, n: int) -> Iterator[list[Any]]:
+        """Lend environments, which can be dear to make."""
+        envs = []
+        try:
+            for _ in range(n):
+                try:
+                    envs.append(self._stock.pop())
+                except IndexError:
+                    envs.append(self._make())
+            yield envs
+        finally:
+            self._stock.extend(env for env in envs if isinstance(env, gymnasium.Env))
+
+    def _start_stock(self) -> None:
+        self._stock: list[Any] = []
+        weakref.finalize(self, _close_all, self._stock)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_stock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_stock()
+
+
+def _makers(env: Any) -> tuple[Callable[[], Any], Any]:
+    """Return what makes a plain environment, and the spec of a native vector one if it serves."""
+    if not isinstance(env, str):
+        if not callable(env):
+            raise TypeError(
+                "env must be an id, or a function that makes an environment, since many are "
+                f"needed; not {env!r:.100}."
+            )
+        return env, None
+    # A worker may not have the id registered, but a spec carries all that is needed.
+    with closing(gymnasium.make(env, disable_env_checker=True)) as first:
+        spec: Any = first.spec
+    make = partial(gymnasium.make, spec, disable_env_checker=True)
+    if spec.vector_entry_point is None or spec.additional_wrappers:
+        return make, None
+    with closing(_make_vector(spec, 1)) as vector:
+        # Without autoreset, a finished episode must not be stepped again.
+        resets = vector.metadata.get("autoreset_mode") != gymnasium.vector.AutoresetMode.DISABLED
+    return make, spec if resets else None
+
+
+def _make_vector(spec: Any, n_episodes: int) -> Any:
+    return gymnasium.make_vec(spec, n_episodes, vectorization_mode="vector_entry_point")
+
+
+def _time_limit(env: Any) -> int | None:
+    return env.spec and env.spec.max_episode_steps  # type: ignore[no-any-return]
+
+
+def _slices(n: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, n, step)]
+
+
+def _close_all(envs: list[Any]) -> None:
+    for env in envs:
+        env.close()

@@ -1,0 +1,61 @@
+"""`Policy`: one network that acts."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neurodiverse.network import Network
+from neurodiverse.problems.agents import Choice, Observations, Range, act, blank_agents, wrap
+
+
+class Policy:
+    """A network with its scaling and its rule for actions, as `Control.policy` makes it.
+
+    Call `reset` when an episode starts, and ``policy(observation)`` for each action. It does not
+    need Gymnasium.
+
+    Attributes
+    ----------
+    network : Network
+    observations : Observations
+    actions : Choice or Range
+    """
+
+    def __init__(
+        self, network: Network, observations: Observations, actions: Choice | Range
+    ) -> None:
+        wanted = observations.centre.size, actions.n_outputs
+        if (network.n_inputs, network.n_outputs) != wanted:
+            raise ValueError(f"The policy needs {wanted} inputs and outputs, unlike {network}.")
+        self.network, self.observations, self.actions = network, observations, actions
+        self._agents = blank_agents(network.genes, 1, observations, actions)
+        self._parcel, self._shape = wrap(self._agents), observations.centre.shape
+        self._observation = self._agents.observations.reshape(self._shape)
+        self._choice = self._agents.choices.item if isinstance(actions, Choice) else None
+        if isinstance(actions, Range):
+            self._amounts = self._agents.amounts.reshape(actions.low.shape)
+            self._dtype = actions.low.dtype
+
+    def reset(self) -> None:
+        """Forget the episode so far."""
+        self._agents.steps.tiles.fill(0)
+
+    def __call__(self, observation: ArrayLike) -> Any:
+        """Return the action: an int, or an array of the action space's shape and dtype."""
+        try:
+            seen = np.asarray(observation)
+            self._observation[...] = seen
+        except (TypeError, ValueError):
+            seen = np.empty(0)
+        if seen.shape != self._shape or not act(self._parcel):
+            raise ValueError(
+                f"Expected finite numbers of shape {self._shape}, not {observation!r:.200}."
+            )
+        return self._choice() if self._choice else self._amounts.astype(self._dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Policy, (self.network, self.observations, self.actions)
+
+    def __repr__(self) -> str:
+        return f"<Policy: {self.network}>"

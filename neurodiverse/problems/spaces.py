@@ -1,0 +1,65 @@
+"""What a policy needs to know of a Gymnasium environment: its spaces, and the scale of things."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from gymnasium import Env, spaces
+
+from neurodiverse.problems.agents import Choice, Observations, Range
+
+MAX_OBSERVED = 4096
+_RANDOM_STEPS = 1000
+_RANDOM_EPISODE = 200
+
+
+def read_actions(space: spaces.Space[Any]) -> Choice | Range:
+    """Return the rule that turns outputs into actions of a space."""
+    if isinstance(space, spaces.Discrete) and space.n > 1:
+        return Choice(int(space.n), int(space.start))
+    if isinstance(space, spaces.Box) and space.dtype.kind == "f" and space.low.size:
+        return Range(space.low.copy(), space.high.copy())
+    raise ValueError(
+        f"Actions must be Discrete, with two or more, or a Box of floats, not {space}. "
+        "gymnasium.wrappers.TransformAction can translate from one of those."
+    )
+
+
+def explore(env: Env[Any, Any]) -> tuple[Observations, float]:
+    """Act at random; return a scaling for the observations, and the mean reward."""
+    space = env.observation_space
+    if not isinstance(space, spaces.Box):
+        raise ValueError(
+            f"Observations must be a Box, not {space}. Pass a function that makes the environment "
+            "and wraps it in gymnasium.wrappers.FlattenObservation."
+        )
+    if not 1 <= space.low.size <= MAX_OBSERVED:
+        raise ValueError(
+            f"An observation may hold up to {MAX_OBSERVED:,} numbers, not {space.low.size:,}."
+        )
+    seen, rewards = _random_steps(env)
+    if seen.shape[1:] != space.shape or not np.isfinite(seen).all():
+        raise ValueError(f"The environment's observations are not finite numbers of {space}.")
+    # A good policy goes further afield than chance does, unless the bounds are only a formality.
+    spread, width = seen.std(axis=0), space.high.astype(np.float64) / 2 - space.low / 2
+    is_bounded = width < np.where(spread > 0, 100 * spread, 1e6)
+    scale = np.maximum(spread, np.where(is_bounded, width, 0) / 5)
+    centre = np.asarray(seen.mean(axis=0))
+    scale = np.where(scale > 1e-12 * np.abs(centre), scale, 1.0)
+    return Observations(centre, scale), float(np.mean(rewards))
+
+
+def _random_steps(env: Env[Any, Any]) -> tuple[np.ndarray, list[float]]:
+    actions = copy.deepcopy(env.action_space)  # environments may share one, and its generator
+    actions.seed(0)
+    seen: list[np.ndarray] = []
+    rewards: list[float] = []
+    while len(rewards) < _RANDOM_STEPS:
+        seen.append(np.array(env.reset(seed=len(seen))[0], np.float64))
+        for _ in range(_RANDOM_EPISODE):
+            observation, reward, terminated, truncated, _ = env.step(actions.sample())
+            seen.append(np.array(observation, np.float64))
+            rewards.append(float(reward))
+            if terminated or truncated:
+                break
+    return np.array(seen), rewards

@@ -1,0 +1,65 @@
+"""Sharing a population among workers: threads for compiled code, joblib's for Python code."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
+from operator import itemgetter
+
+import joblib
+import numpy as np
+
+from neurodiverse.checks import count_workers
+from neurodiverse.network import Errors, Population
+from neurodiverse.parallel import run_jobs
+from neurodiverse.problems.blackbox import BlackBox
+from neurodiverse.problems.problem import Scorer, finite_errors
+
+Sampler = Callable[[Population, Sequence[int]], Errors]
+
+_PARTS_PER_WORKER = 2  # so that one slow part does not keep all the others waiting
+
+
+@contextmanager
+def threaded(evaluate: Scorer, n_jobs: int | None) -> Iterator[Scorer]:
+    """Provide a scorer that shares each population among threads and returns finite errors."""
+    n_threads = count_workers(n_jobs)
+
+    def score_whole(population: Population) -> Errors:
+        errors = finite_errors(evaluate(population), len(population))
+        return errors.ravel() if errors.size == len(errors) else errors
+
+    def score_in_parts(population: Population) -> Errors:
+        first, *others = _split(population, n_threads)
+        pending = helpers.map(score_whole, others)
+        return np.concatenate([score_whole(first), *pending])
+
+    with ThreadPoolExecutor(max(1, n_threads - 1)) as helpers:
+        yield score_whole if n_threads == 1 else score_in_parts
+
+
+@contextmanager
+def sampling(problem: BlackBox, n_jobs: int | None) -> Iterator[Sampler]:
+    """Provide `problem.sample`, run on the workers of joblib's present backend."""
+    count_workers(n_jobs)
+    with joblib.Parallel(n_jobs if problem.is_divisible else 1, batch_size=1) as parallel:
+        n_workers = joblib.effective_n_jobs(parallel.n_jobs)
+        if n_workers == 1:
+            yield problem.sample
+            return
+
+        def sample_in_parts(population: Population, seeds: Sequence[int]) -> Errors:
+            parts = _split(population, _PARTS_PER_WORKER * n_workers)
+            jobs = [partial(problem.sample, part, seeds) for part in parts]
+            return np.concatenate(run_jobs(parallel, jobs))
+
+        yield sample_in_parts
+
+
+def _split(population: Population, most: int) -> list[Population]:
+    """Return up to `most` parts that share the population's memory."""
+    n_parts = min(most, len(population))
+    edges = [len(population) * part // n_parts for part in range(n_parts + 1)]
+    parts = (itemgetter(slice(start, stop)) for start, stop in pairwise(edges))
+    return [population.like(population.genes.map(part)) for part in parts]
