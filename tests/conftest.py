@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 import neurodiverse as nd
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS, compiled
 
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -24,3 +25,13 @@ def problem():
 @pytest.fixture(scope="session")
 def signature(problem):
     return nd.sample_signature(problem, functions="thesis", n_networks=200, random_state=0)
+
+
+@pytest.fixture
+def registries():
+    """Forget the functions that a test registers."""
+    before = [list(registry) for registry in (ACTIVATIONS, OUTPUTS)]
+    yield
+    ACTIVATIONS._functions[:], OUTPUTS._functions[:] = before
+    compiled.addresses.cache_clear()
+    compiled.derivative_addresses.cache_clear()
