@@ -26,7 +26,8 @@ from .export.sympy import to_sympy as to_sympy
 from .export.text import to_text as to_text
 from .functions.custom import register_activation as register_activation
 from .functions.custom import register_output as register_output
-from .loading import load as load
+from .model_files import load as load
+from .model_files import save as save
 from .network import Network as Network
 from .network import Population as Population
 from .plots.front import plot_front as plot_front
@@ -39,4 +40,3 @@ from .problems import Supervised as Supervised
 from .problems.control import Control as Control
 from .problems.objective import Objective as Objective
 from .problems.policy import Policy as Policy
-from .saving.files import save as save

@@ -18,14 +18,15 @@ from hypothesis import strategies as st
 from sklearn.pipeline import make_pipeline
 
 import neurodiverse as nd
+from neurodiverse import model_files
 from neurodiverse.estimators.front import Point
 from neurodiverse.functions import function_set
 from neurodiverse.network import live_links
-from neurodiverse.saving import files
 from tests.networks import one_neuron, random_genes
+from tests.policies import ACTIONS, episode, play, random_network, random_policy
 
 DATA = Path(__file__).parent / "data" / "models-format-1"
-KINDS = ["network", "classifier", "regressor"]
+KINDS = ["network", "policy", "classifier", "regressor"]
 QUICK = {"n_members": 2, "max_hidden": 2, "effort": 0.1, "random_state": 0}
 ROW = np.arange(60)
 TABLE = pd.DataFrame(
@@ -38,7 +39,7 @@ TABLE = pd.DataFrame(
     }
 )
 NUMBERS = np.column_stack([np.cos(ROW), ROW % 7 / 7, np.sin(ROW / 3)])
-INPUTS = {"network": NUMBERS, "classifier": TABLE, "regressor": NUMBERS}
+INPUTS = {"network": NUMBERS, "policy": episode(), "classifier": TABLE, "regressor": NUMBERS}
 
 
 def make_models():
@@ -48,6 +49,7 @@ def make_models():
     classifier = nd.DiverseClassifier(**QUICK, class_weight={"a b": 2.0}, condition=nd.Condition())
     return {
         "network": nd.evolve(problem, generations=20, min_hidden=2, random_state=0).best,
+        "policy": random_policy(ACTIONS["amounts"]),
         "classifier": classifier.fit(TABLE, labels),
         "regressor": nd.DiverseRegressor(**QUICK).fit(NUMBERS, targets),
     }
@@ -64,6 +66,8 @@ def path(tmp_path_factory):
 
 
 def numbers(model, X):
+    if isinstance(model, nd.Policy):
+        return play(model, X)
     return getattr(model, "predict_proba", model.predict)(X)
 
 
@@ -92,11 +96,15 @@ def test_models_predict_exactly_the_same_in_a_fresh_process(models, tmp_path):
         nd.save(model, tmp_path / kind)
     code = """if True:
         import pickle, sys, neurodiverse as nd
-        import neurodiverse.saving.files
+        sys.modules["gymnasium"] = None
         nd.evolve, nd.DiverseClassifier, nd.DiverseRegressor
         assert "pydantic" not in sys.modules
         models = [(nd.load(kind), X) for kind, X in pickle.load(sys.stdin.buffer).items()]
-        found = [getattr(model, "predict_proba", model.predict)(X) for model, X in models]
+        found = [
+            [*map(model, X)] if callable(model)
+            else getattr(model, "predict_proba", model.predict)(X)
+            for model, X in models
+        ]
         pickle.dump(found, sys.stdout.buffer)
     """
     command, inputs = [sys.executable, "-c", code], pickle.dumps(INPUTS)
@@ -105,7 +113,7 @@ def test_models_predict_exactly_the_same_in_a_fresh_process(models, tmp_path):
         np.testing.assert_array_equal(predictions, numbers(models[kind], INPUTS[kind]), strict=True)
 
 
-@pytest.mark.parametrize("kind", KINDS[1:])
+@pytest.mark.parametrize("kind", KINDS[2:])
 def test_an_estimator_comes_back_whole(models, path, kind):
     model, loaded = models[kind], reloaded(models[kind], path)
     assert (type(loaded), vars(loaded).keys()) == (type(model), vars(model).keys())
@@ -136,11 +144,26 @@ def test_extreme_tables_and_the_shape_of_y_are_kept(path, y):
 
 
 @given(seed=st.integers(0, 2**32), max_hidden=st.integers(0, 6), density=st.floats(0, 1))
-def test_any_network_predicts_exactly_the_same(path, seed, max_hidden, density):
-    network = nd.Network(random_genes(np.random.default_rng(seed), 1, 3, max_hidden, 2, density))
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_any_network_predicts_exactly_the_same(path, recurrent, seed, max_hidden, density):
+    network = random_network(seed, 3, max_hidden, 2, density, recurrent)
     loaded = reloaded(network, path)
     assert repr(loaded) == repr(network)
     np.testing.assert_array_equal(loaded.predict(NUMBERS), network.predict(NUMBERS))
+
+
+@pytest.mark.parametrize("actions", ACTIONS)
+@pytest.mark.parametrize(("shape", "recurrent"), [((), True), ((3,), False), ((2, 1, 2), True)])
+def test_any_policy_acts_exactly_the_same(path, actions, shape, recurrent):
+    policy, X = random_policy(ACTIONS[actions], shape, recurrent), episode(shape)
+    expected, loaded = play(policy, X), reloaded(policy, path)
+    np.testing.assert_array_equal([*map(loaded, X)], expected, strict=True)
+    np.testing.assert_equal(vars(loaded.actions), vars(policy.actions))
+
+
+def test_a_policy_of_a_real_environment_is_kept(path):
+    policy, X = nd.Control("Pendulum-v1").policy(random_network(0, 3, 5, 1)), episode((3,))
+    np.testing.assert_array_equal(play(reloaded(policy, path), X), play(policy, X), strict=True)
 
 
 def test_every_float32_is_restored_to_the_bit(path, rng):
@@ -222,7 +245,7 @@ def test_what_cannot_be_saved_leaves_the_old_file_alone(models, tmp_path, monkey
     ]:
         with pytest.raises(error, match=message):
             nd.save(model, path)
-    monkeypatch.setattr(files, "MAX_BYTES", 100)
+    monkeypatch.setattr(model_files, "MAX_BYTES", 100)
     with pytest.raises(ValueError, match="too large"):
         nd.save(classifier, path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
@@ -232,7 +255,8 @@ def test_what_cannot_be_saved_leaves_the_old_file_alone(models, tmp_path, monkey
 def test_files_of_format_1_always_open(kind):
     expected = json.loads(stored("predictions"))[kind]
     found = numbers(nd.load(DATA / f"{kind}.json"), INPUTS[kind])
-    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * np.std(expected, axis=0).min())
+    spreads = np.std(expected, axis=0)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * spreads[spreads > 0].min())
 
 
 def test_layout_key_order_line_ends_and_a_bom_are_harmless(path):
@@ -270,13 +294,26 @@ def test_an_oversized_file_is_refused_unread(path, monkeypatch):
 @pytest.mark.parametrize(
     ("kind", "place", "value", "message"),
     [
-        ("network", "network.hidden.0.output", "swish", "hidden.0.output: Unknown output 'swish'"),
+        ("network", "network.hidden.0.output", "swish", "Unknown output 'swish'"),
         ("network", "network.hidden.0.sources.-1", 3, "must rise, and stay below 3"),
         ("network", "network.hidden.0.sources.0", -1, "greater than or equal to 0"),
         ("network", "network.outputs.0.weights", [], "a weight and a centre for each"),
         ("network", "network.outputs.0.gain", 1e39, "gain"),
         ("network", "network.outputs.0.gain", np.nan, "damaged"),
         ("network", "network.n_inputs", 2**30, "pass the limit"),
+        ("policy", "network.recurrent", False, "must rise, and stay below"),
+        ("policy", "network.n_inputs", 5, "the policy needs"),
+        ("policy", "observations.shape", [3], "centre does not have the shape"),
+        ("policy", "observations.scale", [1.0], "scale does not have the shape"),
+        ("policy", "observations.scale.0", 0, "greater than 0"),
+        ("policy", "actions", {"kind": "choice", "n": 5, "start": 0}, "the policy needs"),
+        ("policy", "actions", {"kind": "choice", "n": 6, "start": 2**63}, "start"),
+        ("policy", "actions.high", [1.0], "high does not have the shape"),
+        ("policy", "actions.low.0", 1.0, "no number lies between"),
+        ("policy", "actions.low.1", "Infinity", "no number lies between"),
+        ("policy", "actions.low.0", "NaN", "low must be numbers"),
+        ("policy", "actions.dtype", "float16", "numbers of the dtype float16"),
+        ("regressor", "networks.0.recurrent", True, "cannot be recurrent"),
         ("classifier", "columns.0.flags_gaps", False, "inputs and outputs"),
         ("classifier", "columns.0.scale", 0, "scale: Input should be greater than 0"),
         ("classifier", "columns.0.scale", 1e-300, "too small a scale"),
@@ -352,9 +389,11 @@ def test_edits_under_a_new_checksum_give_a_clear_error_or_a_working_model(path, 
         return
     repr(model), getattr(model, "front_", None)
     try:
-        assert len(model.predict(X)) == len(X)
+        assert len(play(model, X) if kind == "policy" else model.predict(X)) == len(X)
         assert kind == "network" or np.isfinite(numbers(model, X)).all()
     except ValueError as error:
         refusal = str(error)
     # The edit may have made a sound model of some other table.
-    assert refusal is None or refusal.startswith(("X has", "Column", "The feature names"))
+    assert refusal is None or refusal.startswith(
+        ("X has", "Expected finite", "Column", "The feature names")
+    )

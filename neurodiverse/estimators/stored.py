@@ -1,6 +1,6 @@
 """Fitted estimators as model files store them. Import this module late: it loads pydantic."""
 
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -23,6 +23,7 @@ from neurodiverse.evolution.records import (
 )
 from neurodiverse.network import Network
 from neurodiverse.saving.columns import ColumnRecord
+from neurodiverse.saving.functions import ModelFile, store_functions
 from neurodiverse.saving.networks import NetworkRecord, restore_networks
 from neurodiverse.saving.values import LabelsRecord, Parameter, store_parameter
 from neurodiverse.tables import Encoding
@@ -35,7 +36,7 @@ class _Point(Record):
     error: Real
 
 
-class _EstimatorFile(Record):
+class _EstimatorFile(ModelFile):
     """Each network is stored once; the model and the points of its front give their positions."""
 
     parameters: dict[str, Parameter]
@@ -59,13 +60,10 @@ class _EstimatorFile(Record):
         if self.named_columns:
             model.feature_names_in_ = np.array([column.name for column in self.columns], object)
 
-        wanted = model._encoding.n_inputs, n_outputs
-        for found in ((one.n_inputs, len(one.outputs)) for one in self.networks):
-            require(
-                found == wanted,
-                f"a network has {found} inputs and outputs, but the columns and the classes or "
-                f"targets need {wanted}",
-            )
+        demand = "the columns and the classes or targets need"
+        for record in self.networks:
+            record.check_ends(model._encoding.n_inputs, n_outputs, demand)
+            require(not record.recurrent, "an estimator's network cannot be recurrent")
         networks = restore_networks(self.networks)
 
         def chosen(members: list[int]) -> list[Network]:
@@ -80,13 +78,13 @@ class _EstimatorFile(Record):
 
 def _store_shared(model: DiverseEstimator) -> Stored:
     distinct: dict[bytes, int] = {}
-    records: list[Stored] = []
+    networks: list[Network] = []
 
     def position(network: Network) -> int:
         genes = b"".join(array.tobytes() for array in network.genes)
         if genes not in distinct:
-            distinct[genes] = len(records)
-            records.append(NetworkRecord.store(network))
+            distinct[genes] = len(networks)
+            networks.append(network)
         return distinct[genes]
 
     parameters = model.get_params(deep=False).items()
@@ -99,7 +97,8 @@ def _store_shared(model: DiverseEstimator) -> Stored:
             {"members": list(map(position, point.networks)), "error": store_number(point.error)}
             for point in model._front
         ],
-        "networks": records,
+        "networks": list(map(NetworkRecord.store, networks)),
+        **store_functions(networks),
         "signature": SignatureRecord.store(model.signature_),
         "logbook": LogbookRecord.store(model.logbook_),
     }
@@ -146,6 +145,3 @@ class RegressorFile(_EstimatorFile):
         model = DiverseRegressor()
         model.targets_, model._is_flat = [target.restore() for target in self.targets], self.flat
         return self._fill(model, len(self.targets))
-
-
-RECORDS: dict[type, Any] = {DiverseClassifier: ClassifierFile, DiverseRegressor: RegressorFile}

@@ -31,6 +31,8 @@ Real = Annotated[
     Field(allow_inf_nan=True),
     BeforeValidator(lambda x: float(x) if x in ("NaN", "Infinity", "-Infinity") else x),
 ]
+# A function that need not be registered: a history only mentions its functions, and runs none.
+Name = Annotated[str, Field(min_length=1, max_length=200)]
 Activation = Annotated[str, AfterValidator(lambda name: ACTIVATIONS[ACTIVATIONS.number(name)].name)]
 Output = Annotated[str, AfterValidator(lambda name: OUTPUTS[OUTPUTS.number(name)].name)]
 
@@ -77,8 +79,8 @@ def store_number(number: Any) -> int | float | str:
 class FunctionsRecord(Record):
     """A `FunctionSet`."""
 
-    activations: Some[Activation]
-    outputs: Some[Output]
+    activations: Some[Name]
+    outputs: Some[Name]
 
     def restore(self) -> FunctionSet:
         """Return the functions in their stored order, which arrays of the same file follow."""
@@ -91,7 +93,7 @@ class PoolRecord(Record):
     """A `Pool`."""
 
     functions: FunctionsRecord
-    pairs: Some[tuple[Activation, Output]]
+    pairs: Some[tuple[Name, Name]]
 
     def restore(self) -> Pool:
         """Return the pool."""

@@ -36,7 +36,8 @@ def plot_learning_curve(run: Run, ax: Axes | None = None) -> Axes:
     """Draw the best and the median error, and mark the generations in which the pool grew.
 
     The scale is logarithmic if the errors are positive and far apart. A median that overflowed
-    leaves a gap, and one far above all the others runs off the top.
+    leaves a gap, and one far above all the others runs off the top. A median that always equals
+    the best, as in an estimator, is left out.
 
     Parameters
     ----------
@@ -56,7 +57,10 @@ def plot_learning_curve(run: Run, ax: Axes | None = None) -> Axes:
     ax = axes_or_new(ax)
     marker = "o" if len(logbook) < 20 else ""
     entries: list[tuple[Artist, str]] = []
-    for errors, label, colour, width in ((best, "best", BLUE, 2), (median, "median", ORANGE, 1)):
+    curves = [(best, "best", BLUE, 2)]
+    if not np.array_equal(best, median, equal_nan=True):
+        curves.append((median, "median", ORANGE, 1))
+    for errors, label, colour, width in curves:
         (line,) = ax.plot(generations, errors, label=label, color=colour, linewidth=width)
         line.set(marker=marker, markersize=2 + width)
         entries.append((line, label))
@@ -92,11 +96,12 @@ def plot_usage(
     ax = axes_or_new(ax)
     generations = np.array(logbook.select("gen"))
     edges = np.append(generations, generations[-1] + 1) - 0.5
-    registry = ACTIVATIONS if show == "activations" else OUTPUTS
+    # A loaded model's logbook may name functions that are not registered here.
+    names = [*(ACTIVATIONS if show == "activations" else OUTPUTS).names, *shares]
     entries: list[tuple[Artist, str]] = []
     floor = np.zeros(len(logbook))
     for name, share in shares.items():
-        turn, position = divmod(registry.number(name), len(PALETTE))
+        turn, position = divmod(names.index(name), len(PALETTE))
         colour, hatch = PALETTE[position], _HATCHES[turn % len(_HATCHES)]
         band = ax.stairs(floor + share, edges, baseline=floor, fill=True, label=name)
         band.set(facecolor=colour, edgecolor="white", linewidth=0, hatch=hatch)

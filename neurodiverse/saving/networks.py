@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
-from neurodiverse.evolution.records import Activation, Output, Record, Size, Some, Stored, require
+from neurodiverse.evolution.records import Name, Record, Size, Some, Stored, require
 from neurodiverse.evolution.space import MAX_LINKS
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.network import Floats, Genes, Network, blank_genes, live_links
+from neurodiverse.saving.functions import ModelFile, store_functions
 
 _OVERFLOW = 2.0**128 - 2.0**103  # the least number that rounds to infinity as a float32
 _Single = Annotated[float, Field(gt=-_OVERFLOW, lt=_OVERFLOW)]
@@ -17,14 +19,31 @@ _Singles = Annotated[list[_Single], Field(fail_fast=True)]
 
 
 class _Neuron(Record):
-    activation: Activation
-    output: Output
+    activation: Name
+    output: Name
     gain: _Single
     bias: _Single
     shape: _Single
     sources: Annotated[list[Annotated[int, Field(ge=0, lt=MAX_LINKS)]], Field(fail_fast=True)]
     weights: _Singles
     centres: _Singles
+
+    @staticmethod
+    def store(
+        genes: Genes, neuron: int, is_live: NDArray[np.bool_], is_source: NDArray[np.bool_]
+    ) -> Stored:
+        at = 0, neuron
+        gain, bias, shape = _short(np.r_[genes.gain[at], genes.bias[at], genes.shape[at]])
+        return {
+            "activation": ACTIVATIONS[genes.activation[at]].name,
+            "output": OUTPUTS[genes.output[at]].name,
+            "gain": gain,
+            "bias": bias,
+            "shape": shape,
+            "sources": np.flatnonzero(is_live[is_source]).tolist(),
+            "weights": _short(genes.weight[at][is_live]),
+            "centres": _short(genes.centre[at][is_live]),
+        }
 
     def place(self, genes: Genes, neuron: int, n_readable: int) -> None:
         sources = np.array(self.sources, np.intp)
@@ -45,37 +64,48 @@ class _Neuron(Record):
 
 
 class NetworkRecord(Record):
-    """A `Network`. Sources count the inputs, and then the hidden neurons."""
+    """A `Network`. Sources count the inputs, any memory of each hidden slot, and then the slots."""
 
     n_inputs: Size
-    hidden: Annotated[list[_Neuron], Field(fail_fast=True)]
+    recurrent: bool = False
+    hidden: Annotated[list[_Neuron | None], Field(fail_fast=True)]
     outputs: Some[_Neuron]
 
     @staticmethod
     def store(network: Network) -> Stored:
         """Return a network's fields."""
-        genes, live = network.genes.map(lambda array: array[0]), live_links(network.genes)[0]
-        is_source = np.r_[np.ones(network.n_inputs, bool), genes.active]
-        present = np.flatnonzero(np.r_[genes.active, np.ones(network.n_outputs, bool)])
-        neurons = []
-        for neuron, pair in zip(present, network.hidden_pairs + network.output_pairs, strict=True):
-            shaping = _short(np.r_[genes.gain[neuron], genes.bias[neuron], genes.shape[neuron]])
-            neurons.append(
-                dict(zip(("activation", "output"), pair, strict=True))
-                | dict(zip(("gain", "bias", "shape"), shaping, strict=True))
-                | {
-                    "sources": np.flatnonzero(live[neuron, is_source]).tolist(),
-                    "weights": _short(genes.weight[neuron, live[neuron]]),
-                    "centres": _short(genes.centre[neuron, live[neuron]]),
-                }
-            )
-        hidden, outputs = neurons[: network.n_hidden], neurons[network.n_hidden :]
-        return {"n_inputs": network.n_inputs, "hidden": hidden, "outputs": outputs}
+        genes, n_inputs = network.genes, network.n_inputs
+        live, active = live_links(genes)[0], genes.active[0]
+        slots = active.copy()
+        if network.recurrent:
+            # An empty slot's memory is 0, which still counts in a distance or a product.
+            slots |= live[:, n_inputs : n_inputs + len(slots)].any(axis=0)
+        is_source = np.r_[np.ones(n_inputs, bool), np.tile(slots, 1 + network.recurrent)]
+
+        def stored(neuron: int) -> Stored:
+            return _Neuron.store(genes, neuron, live[neuron], is_source)
+
+        return {
+            "n_inputs": n_inputs,
+            "recurrent": bool(network.recurrent),
+            "hidden": [stored(i) if active[i] else None for i in np.flatnonzero(slots).tolist()],
+            "outputs": list(map(stored, range(len(slots), len(live)))),
+        }
+
+    @property
+    def first_hidden(self) -> int:
+        """The number of sources before the hidden slots."""
+        return self.n_inputs + self.recurrent * len(self.hidden)
 
     @property
     def max_links(self) -> int:
         """The size of the network's link mask."""
-        return (len(self.hidden) + len(self.outputs)) * (self.n_inputs + len(self.hidden))
+        return (len(self.hidden) + len(self.outputs)) * (self.first_hidden + len(self.hidden))
+
+    def check_ends(self, n_inputs: int, n_outputs: int, demand: str) -> None:
+        """Require the numbers of inputs and outputs that the rest of a model needs."""
+        found, wanted = (self.n_inputs, len(self.outputs)), (n_inputs, n_outputs)
+        require(found == wanted, f"a network has {found} inputs and outputs, but {demand} {wanted}")
 
 
 def restore_networks(records: Sequence[NetworkRecord]) -> list[Network]:
@@ -87,11 +117,12 @@ def restore_networks(records: Sequence[NetworkRecord]) -> list[Network]:
 
 def _restore(record: NetworkRecord) -> Network:
     n_hidden = len(record.hidden)
-    genes = blank_genes(1, record.n_inputs, n_hidden, len(record.outputs))
-    genes.active[:] = True
-    for position, neuron in enumerate(record.hidden + record.outputs):
-        neuron.place(genes, position, record.n_inputs + min(position, n_hidden))
-    return Network(genes)
+    genes = blank_genes(1, record.first_hidden, n_hidden, len(record.outputs))
+    genes.active[:] = [neuron is not None for neuron in record.hidden]
+    for position, neuron in enumerate([*record.hidden, *record.outputs]):
+        if neuron is not None:
+            neuron.place(genes, position, record.first_hidden + min(position, n_hidden))
+    return Network(genes, record.recurrent)
 
 
 def _short(values: Floats) -> list[float]:
@@ -102,7 +133,7 @@ def _short(values: Floats) -> list[float]:
     return list(np.where(short.astype(np.float32) == values, short, values).tolist())
 
 
-class NetworkFile(Record):
+class NetworkFile(ModelFile):
     """The body of a file that holds one network."""
 
     kind: Literal["network"]
@@ -111,7 +142,8 @@ class NetworkFile(Record):
     @staticmethod
     def store(network: Network) -> Stored:
         """Return the body."""
-        return {"kind": "network", "network": NetworkRecord.store(network)}
+        functions = store_functions([network])
+        return {"kind": "network", **functions, "network": NetworkRecord.store(network)}
 
     def restore(self) -> Network:
         """Return the network."""
