@@ -10,13 +10,19 @@ from neurodiverse.problems import Problem, Supervised, check_problem, finite_err
 _LINKS_AT_ONCE = 2_000_000  # possible links in the trial networks, which bounds memory
 
 
-def drop_idle(genes: Genes) -> None:
-    """Remove, in place, the hidden neurons from which no path leads to an output."""
-    n_inputs, max_hidden, _ = dimensions(genes)
-    genes.linked[:] = live_links(genes)
-    for slot in reversed(range(max_hidden)):
-        genes.active[:, slot] = genes.linked[:, :, n_inputs + slot].any(axis=1)
-        genes.linked[:, slot] &= genes.active[:, slot, None]
+def drop_idle(genes: Genes, recurrent: bool = False) -> None:
+    """Remove, in place, the hidden neurons that reach no output, at once or in later steps."""
+    first_hidden, max_hidden, _ = dimensions(genes)
+    live = live_links(genes)
+    reads = live[:, :, first_hidden:]
+    if recurrent:
+        remembers = live[:, :, first_hidden - max_hidden : first_hidden]
+        reads = reads | (remembers & genes.active[:, None])
+    needed = np.zeros(genes.gain.shape, bool)
+    needed[:, max_hidden:] = True
+    while (found := (reads & needed[:, :, None]).any(axis=1) & ~needed[:, :max_hidden]).any():
+        needed[:, :max_hidden] |= found
+    genes.active[:], genes.linked[:] = needed[:, :max_hidden], live & needed[:, :, None]
 
 
 def cut_weak_links(genes: Genes, rng: np.random.Generator) -> None:
@@ -32,7 +38,13 @@ def cut_weak_links(genes: Genes, rng: np.random.Generator) -> None:
 def prune(network: Network, problem: Problem, *, tolerance: float = 0.02) -> Network:
     """Remove links and hidden neurons for as long as the error stays about the same.
 
-    On a `Supervised` problem, the weights that remain are refined after each removal.
+    On a `Supervised` problem, a feed-forward network's weights are refined after each removal.
+    Otherwise they stay as they are, and a few networks are scored for each link.
+
+    The error is that of ``problem.evaluate``, and the first of several objectives. A noisy problem
+    is thus scored on the same 10 seeds throughout. The tolerance holds for those, and a link that
+    matters only in rarer cases may go, so check the result on fresh ones:
+    ``problem.evaluate(pruned, n_samples=100, random_state=1)``.
 
     Parameters
     ----------
@@ -44,7 +56,7 @@ def prune(network: Network, problem: Problem, *, tolerance: float = 0.02) -> Net
     Returns
     -------
     Network
-        A new one.
+        A new one, which is recurrent if `network` is.
 
     Examples
     --------
@@ -60,45 +72,75 @@ def prune(network: Network, problem: Problem, *, tolerance: float = 0.02) -> Net
         raise TypeError(f"network must be a Network, not a {type(network).__name__}.")
     check_problem(problem)
     check_number("tolerance", tolerance, low=0)
-    best = network.genes.map(np.copy)
-    drop_idle(best)
-    error = _errors(problem, Population(best))[0]
+    whole = _without(network, [np.zeros(0, np.intp)])
+    best, error = whole[0], _errors(problem, whole)[0]
     limit = error + tolerance * abs(error)
-    while best.linked.any() and (smaller := _smaller(best, problem, limit)) is not None:
+    while best.n_links and (smaller := _smaller(best, problem, limit)) is not None:
         best = smaller
-    return Network(best)
+    return best
 
 
-def _smaller(genes: Genes, problem: Problem, limit: float) -> Genes | None:
+def _smaller(network: Network, problem: Problem, limit: float) -> Network | None:
     """Return a smaller network whose error is within the limit, if one is found."""
-    neurons, sources = np.nonzero(genes.linked[0])
-    # A removal is a set of links: one link, or all that come from one input or hidden neuron.
-    removals = [
-        *np.arange(len(sources))[:, None],
-        *(np.flatnonzero(sources == source) for source in np.unique(sources)),
-    ]
-
-    def without(batch: list[Indices], refine: bool) -> tuple[Population, Errors]:
-        trials = Population(genes).take(np.zeros(len(batch), np.intp))
-        for trial, links in enumerate(batch):
-            trials.genes.linked[trial, neurons[links], sources[links]] = False
-        drop_idle(trials.genes)
-        if refine and isinstance(problem, Supervised):
-            problem.refine(trials)
-        return trials, _errors(problem, trials)
-
-    step = max(1, _LINKS_AT_ONCE // genes.linked.size)
-    starts = range(0, len(removals), step)
-    harm = np.concatenate([without(removals[at : at + step], False)[1] for at in starts])
+    removals = _removals(network)
+    batches = _batches(network, removals)
+    harm = np.concatenate([_errors(problem, _without(network, batch)) for batch in batches])
     removals = [removals[position] for position in np.argsort(harm, kind="stable")]
+    if isinstance(problem, Supervised) and not network.recurrent:
+        return _cut_and_refine(network, removals, problem, limit)
+    return _cut_in_turn(network, removals[: int(np.sum(harm <= limit))], problem, limit)
+
+
+def _cut_and_refine(
+    network: Network, removals: list[Indices], problem: Supervised, limit: float
+) -> Network | None:
     # Many harmless removals are tried at once, so that a large network takes few rounds.
     counts = 2 ** np.arange(int(np.log2(len(removals))), 0, -1)
     together = [np.concatenate(removals[:count]) for count in counts.tolist()]
-    for batch in (together, *(removals[at : at + step] for at in starts)):
-        trials, errors = without(batch, True)
+    for batch in filter(None, (together, *_batches(network, removals))):
+        problem.refine(trials := _without(network, batch))
+        errors = _errors(problem, trials)
         if len(fitting := np.flatnonzero(errors <= limit)):
-            return trials[int(fitting[0 if batch is together else errors[fitting].argmin()])].genes
+            return trials[int(fitting[0 if batch is together else errors[fitting].argmin()])]
     return None
+
+
+def _cut_in_turn(
+    network: Network, removals: list[Indices], problem: Problem, limit: float
+) -> Network | None:
+    """Score each trial alone, as the original was: its samples may depend on its company."""
+    best = network
+    for links in removals:
+        if best.genes.linked.flat[links].any():
+            trial = _without(best, [links])
+            if _errors(problem, trial)[0] <= limit:
+                best = trial[0]
+    return None if best is network else best
+
+
+def _removals(network: Network) -> list[Indices]:
+    """Return sets of links, as flat positions: all from one input or neuron, and each alone."""
+    links = np.flatnonzero(network.genes.linked)
+    sources = links % network.genes.linked.shape[2]
+    if network.recurrent:  # a neuron goes only with the links from its memory
+        first_hidden, max_hidden, _ = dimensions(network.genes)
+        sources[sources >= first_hidden] -= max_hidden
+    groups = (links[sources == source] for source in np.unique(sources))
+    return [*(group for group in groups if len(group) > 1), *links[:, None]]
+
+
+def _batches(network: Network, removals: list[Indices]) -> list[list[Indices]]:
+    step = max(1, _LINKS_AT_ONCE // network.genes.linked.size)
+    return [removals[at : at + step] for at in range(0, len(removals), step)]
+
+
+def _without(network: Network, removals: list[Indices]) -> Population:
+    """Return a copy of the network for each removal, less those links and idle neurons."""
+    trials = Population(network.genes, network.recurrent).take(np.zeros(len(removals), np.intp))
+    for linked, links in zip(trials.genes.linked, removals, strict=True):
+        linked.flat[links] = False
+    drop_idle(trials.genes, network.recurrent)
+    return trials
 
 
 def _errors(problem: Problem, networks: Population) -> Errors:
