@@ -1,5 +1,6 @@
 """Each export run by something other than the library: gcc, onnxruntime, lambdify and eval."""
 
+import ast
 import ctypes
 import functools
 import re
@@ -20,18 +21,25 @@ GCC = "gcc -std=c99 -O1 -Wall -Wextra -pedantic -Werror -shared -fPIC model.c -o
 def run_c(model, X, names, n_outputs):
     X, out = np.ascontiguousarray(X, np.float64), np.full((len(X), n_outputs), np.nan)
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "model.c").write_text(nd.to_c(model), encoding="utf-8")
+        Path(folder, "model.c").write_text(source := nd.to_c(model), encoding="utf-8")
         subprocess.run(GCC.split(), cwd=folder, check=True)
         library = ctypes.CDLL(f"{folder}/model.so")
+    states = [np.zeros(int(n)) for n in re.findall(r"#define PREDICT_STATE_SIZE (\d+)", source)]
     for row, answer in zip(X, out, strict=True):
-        library.predict(row.ctypes, answer.ctypes)
+        library.predict(row.ctypes, answer.ctypes, *(state.ctypes for state in states))
     return out
 
 
 def run_onnx(model, X, names, n_outputs):
     proto = nd.to_onnx(model)
     onnx.checker.check_model(proto, full_check=True)
-    return onnxruntime.InferenceSession(proto.SerializeToString()).run(None, {"X": X})[0]
+    session = onnxruntime.InferenceSession(proto.SerializeToString())
+    if len(session.get_inputs()) == 1:
+        return session.run(None, {"X": X})[0]
+    state, out = np.zeros((1, session.get_inputs()[1].shape[1])), np.empty((len(X), n_outputs))
+    for time, row in enumerate(X):
+        out[time], state = session.run(None, {"X": row[None], "state": state})
+    return out
 
 
 def run_sympy(model, X, names, n_outputs, clip=True, **options):
@@ -58,10 +66,22 @@ def run_text(model, X, names, n_outputs, digits=12):
         r"\[(\w+) = (\w+)]", lambda m: f"({m[1]} == {columns[m[1]].categories.index(m[2])})", text
     )
     scope["gaps"] = gaps
-    with np.errstate(over="ignore"):
-        exec(re.sub(r"P\((\w+)\)", r"y_\1", text).replace("^", "**"), vars(np) | scope, found := {})
-    outputs = sorted((len(name), name) for name in found if name.startswith("y"))
+    text = re.sub(r"P\((\w+)\)", r"y_\1", text).replace("^", "**")
+    text = re.sub(r"previous\((\w+)\)", r"previous('\1')", text)
+    code, found = compile(ast.unparse(_Elementwise().visit(ast.parse(text))), "text", "exec"), {}
+    # After n passes over the whole sequence, the first n steps of a recurrent model are right.
+    for _ in X if "previous" in text else [None]:
+        before = {name: np.r_[0, np.broadcast_to(h, len(X))[:-1]] for name, h in found.items()}
+        scope["previous"] = lambda name, before=before: before.get(name, 0.0)
+        with np.errstate(over="ignore"):
+            exec(code, vars(np) | scope, found := {})
+    outputs = sorted((len(name), name) for name in found if name.startswith(("y", "action")))
     return _as_matrix([found[name] for _, name in outputs], len(X))
+
+
+class _Elementwise(ast.NodeTransformer):
+    def visit_BoolOp(self, node):
+        return functools.reduce(lambda a, b: ast.BinOp(a, ast.BitAnd(), b), node.values)
 
 
 def _as_matrix(outputs, n_rows):

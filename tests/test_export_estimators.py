@@ -117,9 +117,16 @@ def test_an_overflow_counts_as_it_does_in_predict(run, regressor):
     assert_agrees(run, model, numbers(model, X), model.predict(X), X.columns)
 
 
+def one_member(model):
+    """sympy takes long to rebuild a formula, and further members would add no new forms."""
+    model = copy.copy(model)
+    model.networks_ = model.networks_[:1]
+    return model
+
+
 @pytest.mark.parametrize("options", [{"dummify": True}, {"cse": True}])
 def test_sympy_may_rebuild_a_formula_with_gaps(options, fitted):
-    model, X = fitted
+    model, X = one_member(fitted[0]), fitted[1]
     assert_agrees(run_sympy, model, numbers(model, X), answers(model, X), X.columns, **options)
 
 
@@ -129,7 +136,7 @@ def test_sympy_may_rebuild_a_jump_that_depends_on_gaps(regressor):
 
 
 def test_numbers_may_be_substituted(fitted):
-    model, X = fitted
+    model, X = one_member(fitted[0]), fitted[1]
     row = X.dropna()[:1]
     values = dict(zip(map(sympy.Symbol, X.columns), numbers(model, row)[0], strict=True))
     actual = [float(formula.subs(values)) for formula in nd.to_sympy(model)]
@@ -208,7 +215,7 @@ def test_onnx_is_an_extra_that_the_other_exports_do_without():
 import sys; sys.modules["onnx"] = sys.modules["sympy"] = None
 import neurodiverse as nd
 nd.to_c, nd.to_text, nd.to_onnx, print("imported")
-nd.to_onnx(nd.DiverseRegressor())
+nd.to_onnx(None)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout == "imported\n"

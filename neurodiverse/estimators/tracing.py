@@ -12,9 +12,10 @@ from neurodiverse.estimators.classifier import DiverseClassifier
 from neurodiverse.estimators.regressor import DiverseRegressor
 from neurodiverse.estimators.start import table_pool
 from neurodiverse.evolution.conditions import Condition
-from neurodiverse.export.graph import Detail, Graph, as_term, mark_outputs, run_network, trace
+from neurodiverse.export.graph import Detail, Graph, mark_outputs, trace
+from neurodiverse.export.networks import as_term, run_genes, without_overflow
 from neurodiverse.export.terms import Mark, Term
-from neurodiverse.network import OVERFLOW, Network
+from neurodiverse.network import Network
 from neurodiverse.tables import Column
 from neurodiverse.tables.encoding import Input, is_known, standardise
 
@@ -38,7 +39,7 @@ def _trace_classifier(model: DiverseClassifier, detail: Detail) -> Graph:
     else:
         outputs = mark_outputs(shares)
     classes = [Column(str(label), "number") for label in model.classes_]
-    return Graph(model.columns_, outputs, classes, are_probabilities=True)
+    return Graph(model.columns_, outputs, classes, meaning="probabilities")
 
 
 def _member_outputs(model: DiverseEstimator, detail: Detail) -> list[list[Any]]:
@@ -50,9 +51,9 @@ def _member_outputs(model: DiverseEstimator, detail: Detail) -> list[list[Any]]:
     ]
     members, neuron_numbers = [], count()
     for network in model.networks_:
-        outputs: list[Any] = run_network(network, inputs or [0.0], neuron_numbers)
+        outputs, _ = run_genes(network.genes, inputs or [0.0], neuron_numbers)
         if detail == "full" or (detail == "clipped" and _may_overflow(network)):
-            outputs = [np.where(abs(y) < OVERFLOW, y, 0.0) for y in map(as_term, outputs)]
+            outputs = without_overflow(outputs)
         members.append(outputs)
     return members
 

@@ -41,13 +41,16 @@ def to_c(model: Any) -> str:
 
     Parameters
     ----------
-    model : Network or fitted estimator
+    model : Network, Policy or fitted estimator
 
     Returns
     -------
     str
         A source file that defines ``void predict(const double *x, double *out)``, for one row.
         A comment at its top lists the inputs, the categories' codes and the outputs.
+
+        For a recurrent model it takes one step, and has a third parameter, ``double *state``:
+        ``PREDICT_STATE_SIZE`` numbers that the caller keeps, and sets to 0 to start a sequence.
     """
     graph = trace(model, "full")
     program = _Program(graph)
@@ -65,7 +68,7 @@ class _Program:
         self._slots: dict[Term, str] = {}
         self._vectors: set[Term] = set()
 
-        uses = walk(graph.outputs)
+        uses = walk(graph.roots)
         sources = {source for term in uses if term.op == "vector" for source in term.args}
         for term, n_uses in uses.items():
             if term.op in {"vector", "table"} or (
@@ -81,21 +84,28 @@ class _Program:
                 code = f"v[{slot}]"
             self._code[term] = code
         self._results = [f"out[{i}] = {self._code[y]};" for i, y in enumerate(graph.outputs)]
+        self._results += [f"state[{i}] = {self._code[h]};" for i, h in enumerate(graph.state)]
+        self._state_size = len(graph.state)
 
     def definitions(self) -> Iterable[str]:
         """Yield the tables, the loops, the parts and at last ``predict``."""
+        parameter = argument = ""
+        if self._state_size:
+            parameter, argument = ", double *state", ", state"
+            yield f"#define PREDICT_STATE_SIZE {self._state_size}"
         for kind, rows in self._tables.items():
             for number, row in enumerate(rows):
                 yield f"static const {kind} {kind}s{number}[] = {{{row}}};"
         for loop, name in self._loops.items():
             yield f"static double {name}{loop}"
         calls: list[str] = []
+        may_be_unused = ["(void)x;", "(void)state;"] if self._state_size else ["(void)x;"]
         for start in range(0, len(self._steps), _STEPS_IN_A_PART):
-            steps = ["(void)x;", *self._steps[start : start + _STEPS_IN_A_PART]]
-            yield f"static void part{len(calls)}(const double *x, double *v)\n{_block(steps)}"
-            calls.append(f"part{len(calls)}(x, v);")
+            part = _block([*may_be_unused, *self._steps[start : start + _STEPS_IN_A_PART]])
+            yield f"static void part{len(calls)}(const double *x, double *v{parameter})\n{part}"
+            calls.append(f"part{len(calls)}(x, v{argument});")
         body = _block([f"double v[{len(self._steps)}];", *calls, *self._results])
-        yield f"void predict(const double *x, double *out)\n{body}"
+        yield f"void predict(const double *x, double *out{parameter})\n{body}"
 
     def _fold(self, op: str, vector: Term) -> str:
         """Return a call of a loop, which all the folds that differ only in their data share."""
@@ -146,6 +156,8 @@ class _Program:
 def _expression(term: Term, code: dict[Term, str]) -> str:
     if term.op == "input":
         return f"x[{term.args[0]}]"
+    if term.op == "state":
+        return f"state[{term.args[0]}]"
     args = term.args[:1] if term.op == "mark" else term.args
     return _spell(term.op, [code[arg] if isinstance(arg, Term) else arg for arg in args])
 

@@ -14,8 +14,16 @@ def header(graph: Graph) -> str:
         lines += _describe(f"x[{position}]", column)
     if graph.takes_gaps:
         lines.append("Pass NAN for a missing value.")
-    meaning = "the probability of " if graph.are_probabilities else ""
+    meaning = "the probability of " if graph.meaning == "probabilities" else ""
     lines += ["", *(f"out[{i}]: {meaning}{_quote(y.name)}" for i, y in enumerate(graph.targets))]
+    if graph.meaning == "actions":
+        lines += ["", "x is the raw observation and out the action, both flattened by rows."]
+    if graph.state:
+        lines += [
+            "",
+            "state: PREDICT_STATE_SIZE numbers, which each call reads and then replaces.",
+            "Set them to 0 at the start of each sequence or episode.",
+        ]
     return "/*\n" + "".join(f" * {line}".rstrip() + "\n" for line in lines) + " */"
 
 

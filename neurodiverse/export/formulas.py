@@ -23,6 +23,9 @@ class Notation(Protocol):
     def column(self, position: int) -> Form:
         """Write a column."""
 
+    def previous(self, neuron: int) -> Form:
+        """Write what a hidden neuron emitted a step earlier."""
+
     def shift(self, form: Form, origin: float) -> Form:
         """Write ``form - origin``, without rounding."""
 
@@ -55,7 +58,7 @@ class _Writer:
         self._sources: dict[Term, tuple[Form, float, float]] = {}
 
     def outputs(self) -> list[Form]:
-        uses = walk(self._graph.outputs)
+        uses = walk(self._graph.roots)
         for term, n_uses in uses.items():
             value = self._convert(term)
             self._sums[term] = self._shared(term, value) if n_uses > 1 else value
@@ -66,6 +69,8 @@ class _Writer:
         match term.op, term.args:
             case "input", (position,):
                 return Sum.of([notation.column(position)])
+            case "state", (_, neuron):
+                return Sum.of([notation.previous(neuron)])
             case "mark", (value, mark):
                 return self._marked(self._sum(value), mark)
             case "vector", sources:

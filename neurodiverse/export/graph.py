@@ -1,16 +1,16 @@
 """A whole model as terms: what every writer reads."""
 
 import functools
-from collections.abc import Iterator, Sequence
-from itertools import count
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from neurodiverse.export.definitions import activate, call
+from neurodiverse.export.networks import as_term, run_step, without_overflow
 from neurodiverse.export.terms import Mark, Term, Value
-from neurodiverse.functions import ACTIVATIONS, OUTPUTS
-from neurodiverse.network import Network, is_present, live_links
+from neurodiverse.network import Network
+from neurodiverse.problems.agents import Choice
+from neurodiverse.problems.policy import Policy
 from neurodiverse.tables import Column
 
 Detail = Literal["bare", "clipped", "full"]
@@ -23,53 +23,64 @@ class Graph(NamedTuple):
     columns: Sequence[Column]
     outputs: Sequence[Term]
     targets: Sequence[Column]  # each output's name, and its scale if it has one
-    are_probabilities: bool = False
+    meaning: Literal["targets", "probabilities", "actions"] = "targets"
     takes_gaps: bool = True
+    state: Sequence[Term] = ()  # what the next step is given; empty unless the model is recurrent
+
+    @property
+    def roots(self) -> list[Term]:
+        """All that one step computes."""
+        return [*self.outputs, *self.state]
 
 
 @functools.singledispatch
 def trace(model: Any, detail: Detail) -> Graph:
     """Return a model's graph. Each kind of model registers how."""
-    raise TypeError(f"Expected a Network or a fitted estimator, not {type(model).__name__}.")
+    raise TypeError(
+        f"Expected a Policy, a Network or a fitted estimator, not {type(model).__name__}."
+    )
 
 
 @trace.register
 def _trace_network(network: Network, detail: Detail) -> Graph:
     inputs = [Term("input", position) for position in range(network.n_inputs)]
-    outputs = mark_outputs(run_network(network, inputs, count()))
-    names = ["y"] if len(outputs) == 1 else [f"y{i}" for i in range(len(outputs))]
-    columns = [Column(f"x{position}", "number") for position in range(len(inputs))]
-    return Graph(columns, outputs, [Column(name, "number") for name in names], takes_gaps=False)
+    outputs, state = run_step(network, inputs)
+    return _plain_graph(network, outputs, "y", state)
+
+
+@trace.register
+def _trace_policy(policy: Policy, detail: Detail) -> Graph:
+    scaling = zip(policy.observations.centre.flat, policy.observations.scale.flat, strict=True)
+    inputs = [(Term("input", i) - centre) / scale for i, (centre, scale) in enumerate(scaling)]
+    outputs, state = run_step(policy.network, inputs)
+    scores = without_overflow(outputs) if detail == "full" else outputs
+    if isinstance(policy.actions, Choice):
+        actions = [_choose(scores, policy.actions.start)]
+    else:
+        rules = zip(map(as_term, scores), policy.actions.table.tolist(), strict=True)
+        actions = [(middle + reach * y).clip(low, high) for y, (middle, reach, low, high) in rules]
+    return _plain_graph(policy.network, actions, "action", state)._replace(meaning="actions")
+
+
+def _choose(outputs: Sequence[Value], start: int) -> Any:
+    """Return the number of the action that a `Choice` takes: of equals, the first."""
+    scores: list[Any] = [Term("mark", y, Mark("score", i)) for i, y in enumerate(outputs)]
+    if len(scores) == 1:
+        return np.where(scores[0] > 0, start + 1, start)
+    greatest = Term("fold", "maximum", Term("vector", *scores))
+    action: Any = start + len(scores) - 1
+    for i in reversed(range(len(scores) - 1)):
+        action = np.where(scores[i] >= greatest, start + i, action)
+    return action
+
+
+def _plain_graph(network: Network, outputs: Sequence[Value], name: str, state: list[Term]) -> Graph:
+    names = [name] if len(outputs) == 1 else [f"{name}{i}" for i in range(len(outputs))]
+    columns = [Column(f"x{position}", "number") for position in range(network.n_inputs)]
+    targets = [Column(name, "number") for name in names]
+    return Graph(columns, mark_outputs(outputs), targets, takes_gaps=False, state=state)
 
 
 def mark_outputs(values: Sequence[Value]) -> list[Term]:
     """Return the values as a graph's outputs."""
     return [Term("mark", value, Mark("output", i)) for i, value in enumerate(values)]
-
-
-def as_term(value: Value) -> Any:
-    """Return a value as a term, which is what a vector holds."""
-    return value if isinstance(value, Term) else Term("add", value, 0.0)
-
-
-def run_network(network: Network, inputs: Sequence[Value], numbers: Iterator[int]) -> list[Value]:
-    """Return a network's outputs. Its hidden neurons are marked with the next of `numbers`."""
-    genes, live = network.genes, live_links(network.genes)[0]
-    signals = dict(enumerate(map(as_term, inputs)))
-    outputs = []
-    for neuron, is_live in enumerate(live):
-        if not is_present(genes, 0, neuron):
-            continue
-        at = 0, neuron
-        combined: Value = 0.0
-        if x := [signals[source] for source in np.flatnonzero(is_live).tolist()]:
-            w, c = genes.weight[at][is_live], genes.centre[at][is_live]
-            combined = activate(ACTIVATIONS[genes.activation[at]], x, w, c)
-        # As a term even if it is constant, since plain floats raise where a kernel overflows.
-        a = as_term(float(genes.gain[at]) * combined + float(genes.bias[at]))
-        value = call(OUTPUTS[genes.output[at]], a, float(genes.shape[at]))
-        if neuron < genes.active.shape[1]:
-            signals[len(inputs) + neuron] = Term("mark", value, Mark("neuron", next(numbers)))
-        else:
-            outputs.append(value)
-    return outputs

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import sympy
+from sympy.printing.latex import LatexPrinter
 
 from neurodiverse.checks import check_integer
 from neurodiverse.export.formulas import write_formulas
@@ -26,24 +27,34 @@ def to_latex(model: Any, digits: int = 4) -> list[str]:
 
     Parameters
     ----------
-    model : Network or fitted estimator
+    model : Network, Policy or fitted estimator
+        One with recurrent links is refused.
     digits : int, default 4
         The significant digits of each number.
 
     Returns
     -------
     list of str
-        An equation, for math mode with amsmath, for each class or target.
+        An equation, for math mode with amsmath, for each class, target or action.
     """
     check_integer("digits", digits, 1)
     graph = trace(model, "bare")
     notation = _Rounded(graph, digits)
     formulas = write_formulas(graph, notation)
-    left = "P({})" if graph.are_probabilities else "{}"
+    printer = _Printer({"symbol_names": notation.spellings})
+    left = "P({})" if graph.meaning == "probabilities" else "{}"
     return [
-        f"{left.format(_text(y.name))} = {sympy.latex(formula, symbol_names=notation.spellings)}"
+        f"{left.format(_text(y.name))} = {printer.doprint(formula)}"
         for y, formula in zip(graph.targets, formulas, strict=True)
     ]
+
+
+class _Printer(LatexPrinter):
+    """sympy's own printer fails on a power of a Piecewise."""
+
+    def _print_Piecewise(self, expr: Expr, exp: str | None = None) -> str:
+        cases: str = super()._print_Piecewise(expr)
+        return cases if exp is None else rf"\left({cases}\right)^{{{exp}}}"
 
 
 class _Rounded(Expressions):
@@ -59,7 +70,7 @@ class _Rounded(Expressions):
         return super().sum(parts, float(f"{offset:.{self._digits + more_digits}g}"), 0)
 
     def name(self, form: Expr, mark: Mark | None) -> Expr:
-        if mark is None or mark.role in {"neuron", "output"}:
+        if mark is None or mark.role in {"neuron", "score", "output"}:
             return form
         if mark.role == "column":
             return self.column(mark.position)

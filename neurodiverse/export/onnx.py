@@ -13,14 +13,17 @@ def to_onnx(model: Any) -> "ModelProto":
 
     Parameters
     ----------
-    model : Network or fitted estimator
+    model : Network, Policy or fitted estimator
 
     Returns
     -------
     onnx.ModelProto
-        Its input ``X`` is float64 of shape (n_rows, n_columns). Its output, ``probabilities`` or
-        ``targets``, is float64 of shape (n_rows, n_outputs). The metadata ``inputs`` and
-        ``outputs`` hold the names and the categories, as JSON.
+        Its input ``X`` is float64 of shape (n_rows, n_columns). Its output, ``probabilities``,
+        ``targets`` or ``actions``, is float64 of shape (n_rows, n_outputs). The metadata ``inputs``
+        and ``outputs`` hold the names and the categories, as JSON.
+
+        A recurrent model takes one step of `n_rows` separate sequences. It also has the input
+        ``state``, which is zeros at first, and the output ``next_state``, of the same shape.
     """
     try:
         from neurodiverse.export.onnx_graph import model_proto

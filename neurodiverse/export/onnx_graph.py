@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ _OPERATORS = {
     "where": "Where",
 }
 _REDUCTIONS = {"multiply": "ReduceProd", "minimum": "ReduceMin", "maximum": "ReduceMax"}
+_BY_ROW = {"input", "state", "vector"}
 
 
 def model_proto(graph: Graph) -> onnx.ModelProto:
@@ -60,27 +62,39 @@ class _Builder:
         self._constants: dict[tuple[Any, ...], str] = {}
         self._tensors: dict[Term, str] = {}
         self._varying: set[Term] = set()  # the others have one column, not one for each row
-        self._columns = self._node("Transpose", "X")
-        self._row_shape = self._node("Shape", self._column(0))
+        self._transposed: dict[str, str] = {}
 
     def build(self, graph: Graph) -> None:
         """Add all of a model."""
-        for term in walk(graph.outputs):
-            self._tensors[term] = self._convert(term)
-            if term.op in {"input", "vector"} or not self._varying.isdisjoint(operands(term)):
-                self._varying.add(term)
-        output = "probabilities" if graph.are_probabilities else "targets"
-        self._node("Transpose", self._stack(graph.outputs))
-        self._proto.node[-1].output[0] = output
         self._proto.name = "predict"
-        self._proto.input.append(_matrix("X", len(graph.columns)))
-        self._proto.output.append(_matrix(output, len(graph.outputs)))
+        self._add_input("X", len(graph.columns))
+        if graph.state:
+            self._add_input("state", len(graph.state))
+        self._row_shape = self._node("Shape", self._column("X", 0))
+        for term in walk(graph.roots):
+            self._tensors[term] = self._convert(term)
+            if term.op in _BY_ROW or not self._varying.isdisjoint(operands(term)):
+                self._varying.add(term)
+        self._add_output(graph.meaning, graph.outputs)
+        if graph.state:
+            self._add_output("next_state", graph.state)
+
+    def _add_input(self, name: str, n_columns: int) -> None:
+        self._proto.input.append(_matrix(name, n_columns))
+        self._transposed[name] = self._node("Transpose", name)
+
+    def _add_output(self, name: str, terms: Sequence[Term]) -> None:
+        self._node("Transpose", self._stack(terms))
+        self._proto.node[-1].output[0] = name
+        self._proto.output.append(_matrix(name, len(terms)))
 
     def _convert(self, term: Term) -> str:
         node = self._node
         match term.op, term.args:
             case "input", (position,):
-                return self._column(position)
+                return self._column("X", position)
+            case "state", (position, _):
+                return self._column("state", position)
             case "mark", (value, _):
                 return self._tensor(value)
             case "vector", sources:
@@ -101,8 +115,8 @@ class _Builder:
                 return node("Mul", node("Sign", x), node("Log", node("Add", node("Abs", x), root)))
         return node(_OPERATORS[term.op], *term.args)
 
-    def _column(self, position: int) -> str:
-        return self._node("Gather", self._columns, np.array([position]))
+    def _column(self, matrix: str, position: int) -> str:
+        return self._node("Gather", self._transposed[matrix], np.array([position]))
 
     def _stack(self, terms: Any) -> str:
         rows = [

@@ -38,15 +38,17 @@ def to_sympy(model: Any, clip: bool = True) -> list[Expr]:
 
     Parameters
     ----------
-    model : Network or fitted estimator
+    model : Network, Policy or fitted estimator
+        One with recurrent links is refused.
     clip : bool, default True
         Whether to hold inputs and targets within the limits that `predict` does. Without that the
-        formulas are shorter, but differ from `predict` far outside the training range.
+        formulas are shorter, but differ from `predict` far outside the training range. A policy's
+        actions are always held within their bounds.
 
     Returns
     -------
     list of sympy.Expr
-        One for each column of ``predict_proba``, or for each target. A column is ``Symbol(name)``,
+        One for each column of ``predict_proba``, target or action. A column is ``Symbol(name)``,
         with the names x0, x1 and so on if the model has none.
     """
     graph = trace(model, "clipped" if clip else "bare")
@@ -62,6 +64,13 @@ class Expressions:
     def column(self, position: int) -> Expr:
         """Return a column's symbol."""
         return self._symbols[position]
+
+    def previous(self, neuron: int) -> Expr:
+        """Refuse, since an expression holds no state."""
+        raise ValueError(
+            "A network with recurrent links has no formula in its inputs alone. "
+            "Use to_text, to_c or to_onnx."
+        )
 
     def shift(self, form: Expr, origin: float) -> Expr:
         """Return ``form - origin``."""

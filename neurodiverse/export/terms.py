@@ -6,6 +6,7 @@ A term's `op` is the name of a NumPy function that works element by element, or 
 op       args                   meaning
 =======  =====================  ==============================================================
 input    position               a column of the user's table
+state    position, neuron       what a hidden neuron emitted a step earlier
 mark     value, Mark            the value itself, which a person knows by a name
 vector   term, term, ...        one value for each link of a neuron
 table    array                  one constant for each link
@@ -34,8 +35,8 @@ _serials = itertools.count()
 class Mark(NamedTuple):
     """What a value stands for."""
 
-    role: Literal["column", "category", "gap", "neuron", "output"]
-    position: int  # of the column, the hidden neuron or the output
+    role: Literal["column", "category", "gap", "neuron", "score", "output"]
+    position: int  # of the column, the hidden neuron, the network's output or the model's
     code: int = 0  # of the category
 
 

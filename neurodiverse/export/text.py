@@ -34,7 +34,7 @@ def to_text(model: Any, digits: int = 4) -> str:
 
     Parameters
     ----------
-    model : Network or fitted estimator
+    model : Network, Policy or fitted estimator
     digits : int, default 4
         The significant digits of each number.
 
@@ -43,6 +43,7 @@ def to_text(model: Any, digits: int = 4) -> str:
     str
         A line for each hidden neuron (``h1``), each value used more than once (``t1``) and each
         output. A condition in brackets, such as ``[colour = red]``, is 1 if it holds and else 0.
+        In a recurrent network, ``previous(h1)`` is what ``h1`` was a step earlier.
     """
     check_integer("digits", digits, 1)
     graph = trace(model, "bare")
@@ -67,6 +68,10 @@ class _Text:
         if column.kind == "date":
             self.notes[position, "date"] = f"# {_quote(column.name)} is in days since 1970-01-01"
         return _quote(column.name), _NAME
+
+    def previous(self, neuron: int) -> _Form:
+        self.notes[0, "state"] = "# previous(h) is h a step earlier, and 0 at the start"
+        return f"previous({self._neuron}{neuron + 1})", _NAME
 
     def shift(self, form: _Form, origin: float) -> _Form:
         distance = repr(abs(origin)).removesuffix(".0")
@@ -105,6 +110,8 @@ class _Text:
             name = f"{self._shared}{next(self._shared_numbers)}"
         elif mark.role == "neuron":
             name = f"{self._neuron}{mark.position + 1}"
+        elif mark.role == "score":
+            name = f"score{mark.position}"
         elif mark.role == "output":
             name = self._output(self._graph.targets[mark.position].name)
         else:
@@ -116,7 +123,7 @@ class _Text:
         return form[1] == _NAME
 
     def _output(self, name: str) -> str:
-        if self._graph.are_probabilities:
+        if self._graph.meaning == "probabilities":
             return f"P({name if name.isdecimal() else _quote(name)})"
         is_taken = any(column.name == name for column in self._graph.columns)
         return f"predicted({_quote(name)})" if is_taken else _quote(name)
