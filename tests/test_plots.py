@@ -17,6 +17,7 @@ from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.network import blank_genes, live_links
 from neurodiverse.problems import WORST
 from tests.networks import one_neuron, random_genes
+from tests.policies import ACTIONS, random_policy
 
 NAMES = ["$x$", "$\\oops$", "a_b", "_leading", "größe", "=SUM(A1)", "*/", "a b", "1st", "lambda"]
 PLOTS = [nd.plot_network, nd.plot_learning_curve, nd.plot_usage, nd.plot_front, nd.plot_signature]
@@ -110,6 +111,37 @@ def test_a_small_network_can_be_read_back():
     assert {"a", "c", "f", "out"} == set(texts(ax)) & {*"abcdefgh", "out"}
     assert "5 of 8 inputs unused" in texts(ax)[-1]
     assert not ax.get_title()
+
+
+def test_recurrent_links_are_dashed_and_name_their_neuron():
+    pairs = [("inner_product", output) for output in ("sine", "tanh", "gaussian", "identity")]
+    genes = wired(4, pairs, {(1, 0): 1, (1, 3): -1, (2, 5): 1, (3, 6): 1, (3, 1): 1}).genes
+    genes.active[0, 0] = False
+    ax = nd.plot_network(nd.Network(genes, recurrent=True))
+    styles = zip(read_back(ax), ax.collections[0].get_linestyles(), strict=True)
+    assert {(a.split()[0], b.split()[0]): dashes is not None for (a, b), (_, dashes) in styles} == {
+        ("x0", "tanh"): False,
+        ("previous(h2)", "tanh"): True,
+        ("tanh", "gaussian"): False,
+        ("gaussian", "identity"): False,
+        ("0", "identity"): True,
+    }
+    x = {text.get_text(): text.get_position()[0] for text in ax.texts}
+    assert x["h2"] == x["gaussian"]
+    assert key(ax)["recurrent"].is_dashed()
+
+
+@pytest.mark.parametrize(
+    ("actions", "names"),
+    [
+        ("two", ["action 6 if positive"]),
+        ("four", ["action -1", "action 0", "action 1", "action 2"]),
+        ("scalar", ["action"]),
+    ],
+)
+def test_the_outputs_of_a_policy_are_its_actions(actions, names):
+    ax = nd.plot_network(random_policy(ACTIONS[actions]))
+    assert [text for text in texts(ax) if text.startswith("action")] == names
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS.names)
@@ -233,6 +265,12 @@ def logbook_of(best, median):
     for gen, errors in enumerate(zip(best, median, strict=True)):
         logbook.record(gen=gen, error=errors[0], median=errors[1], pool=pool)
     return logbook
+
+
+def test_a_median_that_always_equals_the_best_is_left_out():
+    for median, labels in [([WORST, 2, 1], ["best"]), ([WORST, 3, 1], ["best", "median"])]:
+        ax = nd.plot_learning_curve(logbook_of([WORST, 2, 1], median))
+        assert [line.get_label() for line in ax.lines] == list(key(ax)) == labels
 
 
 @pytest.mark.parametrize(

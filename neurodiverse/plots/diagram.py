@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 
-from neurodiverse.network import Network
+from neurodiverse.network import Network, dimensions
 from neurodiverse.plots.graph import Links, node_depths
 from neurodiverse.plots.layout import lay_out
 from neurodiverse.plots.neurons import Boxes, Markers
@@ -28,6 +28,8 @@ _MOST_BOXES = 16  # among the hidden neurons, or among the outputs
 _CROWD = 150  # so many links are drawn thinnest, faintest and longest
 _LARGEST_SCALE, _LARGEST_SIDE = 1.25, 16 * 72
 _KEY_FONT, _KEY_ROW = 8.5, 13.5
+_DASHED = 0, (2.2, 1.4)
+_TAG = {"boxstyle": "square,pad=0.15", "facecolor": "black", "linewidth": 0}
 
 
 class Diagram:
@@ -47,18 +49,29 @@ class Diagram:
     def __init__(self, network: Network, links: Links, names: list[str], note: str) -> None:
         n_inputs, depths = network.n_inputs, node_depths(network)
         inputs = np.unique(links.source[links.source < n_inputs]).tolist()
-        hidden = (n_inputs + np.flatnonzero(network.genes.active)).tolist()
+        first_hidden, max_hidden, _ = dimensions(network.genes)
+        hidden = (first_hidden + np.flatnonzero(network.genes.active)).tolist()
         outputs = list(range(len(depths) - network.n_outputs, len(depths)))
         self._links, self._note = links, note
+        self._is_recurrent = (n_inputs <= links.source) & (links.source < first_hidden)
+        self._memory = np.unique(links.source[self._is_recurrent]).tolist()
+        self._tags = {
+            node: f"h{number}"
+            for number, node in enumerate(hidden, 1)
+            if node - max_hidden in self._memory
+        }
         self._inputs = {node: names[node] for node in inputs}
+        for node in self._memory:
+            tag = self._tags.get(node + max_hidden)
+            self._inputs[node] = f"previous({tag})" if tag else "0"  # an empty slot's memory
         self._outputs = dict(zip(outputs, names[n_inputs:], strict=True))
         pairs = network.hidden_pairs + network.output_pairs
         self._pairs = dict(zip(hidden + outputs, pairs, strict=True))
 
         is_small = max(len(hidden), len(outputs)) <= _MOST_BOXES
         self._look = Boxes() if is_small else Markers()
-        self._font = 11 if is_small and len(inputs) <= 15 else 9
-        self._key = _sign_key(links) + self._look.key(pairs)
+        self._font = 11 if is_small and len(self._inputs) <= 15 else 9
+        self._key = _link_key(links, bool(self._memory)) + self._look.key(pairs)
 
         crowding = min(1, len(links.source) / _CROWD)
         relative = links.strength / (links.strength.max(initial=0) or 1)
@@ -68,7 +81,7 @@ class Diagram:
 
         sizes = np.zeros((len(depths), 2))
         sizes[hidden + outputs] = [self._look.size(pair) for pair in pairs]
-        for named in (inputs, outputs):
+        for named in (list(self._inputs), outputs):
             line = np.clip(400 / max(1, len(named)), 1.2 * self._font, 36)
             sizes[named, 1] = sizes[named, 1].clip(min=line)
         gap = min(50, 400 / depths.max()) + crowding * 450 / depths.max()
@@ -104,8 +117,10 @@ class Diagram:
 
         signs = zip(self._links.sign, self._alphas, strict=True)
         colours = [to_rgba(_SIGNS[sign][0], alpha) for sign, alpha in signs]
-        widths = self._widths * scale
-        ax.add_collection(LineCollection(self._layout.paths, colors=colours, linewidths=widths))
+        lines = LineCollection(self._layout.paths, colors=colours, linewidths=self._widths * scale)
+        if self._memory:
+            lines.set(linestyle=[_DASHED if is_so else "solid" for is_so in self._is_recurrent])
+        ax.add_collection(lines)
         for node, pair in self._pairs.items():
             self._look.draw(ax, pair, self._layout.centres[node], scale)
         self._draw_names(ax, self._font * scale)
@@ -113,10 +128,15 @@ class Diagram:
 
     def _draw_names(self, ax: Axes, font: float) -> None:
         centres = self._layout.centres
-        x, y = centres[list(self._inputs)].T
-        ax.scatter(
-            x, y, (0.6 * font) ** 2, "white", edgecolors="black", linewidths=font / 15, zorder=3
-        )
+        inputs = [node for node in self._inputs if node not in self._memory]
+        for nodes, marker, colour in ((inputs, "o", "white"), (self._memory, "s", "black")):
+            x, y = centres[nodes].T
+            dots = ax.scatter(x, y, (0.6 * font) ** 2, colour, marker=marker, zorder=3)
+            dots.set(edgecolor="black", linewidth=font / 15)
+        for node, tag in self._tags.items():
+            x, y = centres[node] + self._look.tag_offset
+            text = ax.text(x, y, tag, ha="center", va="center", size=0.7 * font, **PLAIN)
+            text.set(color="white", fontweight="bold", bbox=_TAG)
         for names, edge, side in (
             (self._inputs, -8, "right"),
             (self._outputs, self._layout.width + 7, "left"),
@@ -143,9 +163,12 @@ class Diagram:
                 line.set_linewidth(font / 4)
 
 
-def _sign_key(links: Links) -> list[tuple[Artist, str]]:
-    return [
+def _link_key(links: Links, has_recurrent: bool) -> list[tuple[Artist, str]]:
+    key: list[tuple[Artist, str]] = [
         (Line2D([], [], color=colour), label)
         for sign, (colour, label) in _SIGNS.items()
         if sign in links.sign
     ]
+    if has_recurrent:
+        key.append((Line2D([], [], color="black", linestyle=_DASHED), "recurrent"))
+    return key

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurodiverse.functions import ACTIVATIONS, Function
-from neurodiverse.network import Indices, Network, live_links
+from neurodiverse.network import Indices, Network, dimensions, live_links
 
 Numbers = NDArray[np.float64]
 
 
 class Links(NamedTuple):
-    """Arrays of shape (n_links,). Nodes are numbered: inputs, hidden slots, outputs."""
+    """Arrays of shape (n_links,). Nodes are numbered: inputs, memory, slots, outputs."""
 
     source: Indices
     target: Indices
@@ -41,7 +41,7 @@ def read_links(network: Network) -> Links:
         raise ValueError("The network has a weight or a gain that is not finite.")
     is_first = np.diff(neuron, prepend=-1) > 0
     sign = np.sign(signed) * np.where(is_first, first_sign, later_sign)
-    links = Links(source, neuron + network.n_inputs, np.abs(signed), sign)
+    links = Links(source, neuron + dimensions(genes)[0], np.abs(signed), sign)
     return links.take(np.argsort(links.strength, kind="stable"))
 
 
@@ -86,8 +86,9 @@ def rank_within(groups: Indices, values: Numbers | Indices) -> Indices:
 def node_depths(network: Network) -> Indices:
     """Return each node's column: inputs first, a neuron after all that it reads, outputs last."""
     active, live = network.genes.active[0], live_links(network.genes)[0]
-    depths = np.zeros(network.n_inputs + len(active) + network.n_outputs, np.intp)
+    first_hidden = dimensions(network.genes)[0]
+    depths = np.zeros(first_hidden + len(active) + network.n_outputs, np.intp)
     for slot in np.flatnonzero(active):
-        depths[network.n_inputs + slot] = 1 + depths[np.flatnonzero(live[slot])].max(initial=0)
+        depths[first_hidden + slot] = 1 + depths[np.flatnonzero(live[slot])].max(initial=0)
     depths[-network.n_outputs :] = depths.max() + 1
     return depths

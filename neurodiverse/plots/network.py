@@ -13,12 +13,14 @@ from neurodiverse.plots.diagram import Diagram
 from neurodiverse.plots.graph import Links, read_links, strongest_links
 from neurodiverse.plots.style import axes_or_new
 from neurodiverse.plots.subjects import Estimator, is_estimator, wrong_type
+from neurodiverse.problems.agents import Choice, Range
+from neurodiverse.problems.policy import Policy
 
 _LONGEST_NAME = 40
 
 
 def plot_network(
-    model: Network | Estimator,
+    model: Network | Policy | Estimator,
     ax: Axes | None = None,
     *,
     member: int = 0,
@@ -33,9 +35,12 @@ def plot_network(
     source raises what the neuron's output function is given, orange if it lowers that, and grey if
     it can do either, as in a distance or a product. A note says what was left out.
 
+    A recurrent link is dashed. It starts from a square such as ``previous(h1)``, which stands for
+    what the neuron ``h1`` emitted a step earlier.
+
     Parameters
     ----------
-    model : Network or fitted estimator
+    model : Network, Policy or fitted estimator
     ax : matplotlib.axes.Axes, optional
         By default, that of a new figure whose size suits the network.
     member : int, default 0
@@ -43,7 +48,7 @@ def plot_network(
     input_names : list of str, of length n_inputs, optional
         By default an estimator's own, or x0, x1 and so on.
     output_names : list of str, of length n_outputs, optional
-        By default an estimator's own, or y, or y0, y1 and so on.
+        By default an estimator's own, a policy's actions, or y, or y0, y1 and so on.
     max_inputs : int, default 60
         Of more inputs in use, draw only those whose links have most strength in sum.
     max_links : int, default 400
@@ -80,14 +85,26 @@ def plot_network(
     return ax
 
 
-def _read_model(model: Network | Estimator) -> tuple[list[Network], list[str], list[str]]:
+def _read_model(model: Network | Policy | Estimator) -> tuple[list[Network], list[str], list[str]]:
     """Return the networks, and the names of their inputs and of their outputs."""
     if is_estimator(model):
         return model.networks_, model.input_names_, model.output_names_
+    if isinstance(model, Policy):
+        networks, inputs, _ = _read_model(model.network)
+        return networks, inputs, _action_names(model.actions)
     if not isinstance(model, Network):
-        raise wrong_type(model, "a Network, such as result.best,")
+        raise wrong_type(model, "a Network, such as result.best, a Policy")
     outputs = [f"y{i}" for i in range(model.n_outputs)] if model.n_outputs > 1 else ["y"]
     return [model], [f"x{i}" for i in range(model.n_inputs)], outputs
+
+
+def _action_names(actions: Choice | Range) -> list[str]:
+    n = actions.n_outputs
+    if isinstance(actions, Range):
+        return [f"action{i}" for i in range(n)] if n > 1 else ["action"]
+    if n == 1:
+        return [f"action {actions.start + 1} if positive"]
+    return [f"action {actions.start + i}" for i in range(n)]
 
 
 def _labels(argument: str, given: Iterable[object] | None, own: list[str]) -> list[str]:

@@ -20,6 +20,8 @@ _BOX_HEIGHT, _BOX_MARGIN = 32, 14
 class Boxes:
     """Boxes that read like ``sine`` over ``of manhattan``."""
 
+    tag_offset = 0, -17.5  # from a neuron's centre to that of its name
+
     def size(self, pair: Pair) -> tuple[float, float]:
         """Return the width and height that a neuron takes, in points."""
         activation, output = pair
@@ -44,6 +46,8 @@ class Boxes:
 
 class Markers:
     """Markers whose shape is the activation, and whose colour is the output function."""
+
+    tag_offset = -16, 0
 
     def size(self, pair: Pair) -> tuple[float, float]:
         """Return the width and height that a neuron takes, in points."""
