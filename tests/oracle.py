@@ -30,6 +30,11 @@ OUTPUTS = {
 
 
 def predict(genes, network, X):
+    return run(genes, network, X)[1]
+
+
+def run(genes, network, X):
+    """Return the values of the hidden slots, 0 for an empty one, and of the outputs."""
     max_hidden = genes.active.shape[1]
     signals = dict(enumerate(np.asarray(X, np.float64).T))
     n_inputs, outputs = len(signals), []
@@ -49,4 +54,5 @@ def predict(genes, network, X):
             signals[n_inputs + neuron] = value
         else:
             outputs.append(value)
-    return np.column_stack(outputs)
+    hidden = [signals.get(n_inputs + slot, np.zeros(len(X))) for slot in range(max_hidden)]
+    return np.transpose(hidden), np.column_stack(outputs)

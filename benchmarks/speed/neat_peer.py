@@ -1,28 +1,35 @@
 """neat-python's entry, which returns a function to time."""
 
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import neat
 
+from benchmarks.neat_settings import neat_config
 from benchmarks.speed.task import N_HIDDEN, Task
 
 # Its cost for each network hardly depends on the population, and a large one would take an hour.
 _POPULATION_SIZE = 50
 _GENERATIONS = 2
+_STRUCTURAL_RATES = (
+    "conn_add_prob",
+    "conn_delete_prob",
+    "node_add_prob",
+    "node_delete_prob",
+    "enabled_mutate_rate",
+)
 
 
 def loop(task: Task) -> Callable[[], int]:
     """Evolve fully linked tanh networks, with no structural mutation and a single species."""
-    template = Path(__file__).with_name("neat.ini").read_text()
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "neat.ini")
-        sizes = {"size": _POPULATION_SIZE, "inputs": task.X.shape[1], "hidden": N_HIDDEN}
-        path.write_text(template.format(**sizes))
-        parts = neat.DefaultReproduction, neat.DefaultSpeciesSet, neat.DefaultStagnation
-        config = neat.Config(neat.DefaultGenome, *parts, str(path))
+    config = neat_config(
+        pop_size=_POPULATION_SIZE,
+        num_inputs=task.X.shape[1],
+        num_hidden=N_HIDDEN,
+        initial_connection="full_nodirect",
+        compatibility_threshold=1000,
+        **dict.fromkeys(_STRUCTURAL_RATES, 0),
+    )
     rows = list(zip(task.X.tolist(), task.y.tolist(), strict=True))
 
     def run() -> int:

@@ -100,7 +100,7 @@ class DiverseEstimator(FittedEnsemble):
         self._check_settings()
         condition = table_condition(self.condition)
         pool = table_pool(self.functions, condition)
-        n_threads, rng = count_workers(self.n_jobs), _own_generator(self.random_state)
+        rng = _own_generator(self.random_state)
         sample, group_numbers = self._read(X, y, sample_weight, groups)
 
         max_hidden = self.max_hidden or default_max_hidden(sample)
@@ -118,13 +118,14 @@ class DiverseEstimator(FittedEnsemble):
             group_numbers,
             rng,
             max_time=np.inf if self.max_time is None else self.max_time,
-            n_threads=n_threads,
+            n_jobs=self.n_jobs,
             verbose=bool(self.verbose),
         ):
             self.networks_, self.logbook_, self._front = outcome
 
     def _check_settings(self) -> None:
         check_integer("n_members", self.n_members, 1)
+        count_workers(self.n_jobs)
         check_number("effort", self.effort, 0.001, 1000)
         if self.max_hidden is not None:
             check_integer("max_hidden", self.max_hidden, 1)

@@ -40,7 +40,8 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
     max_time : float, optional
         Shorten the search to about this many seconds. The result then depends on the machine.
     n_jobs : int, optional
-        Threads to fit on; -1 is every core. It never changes the result.
+        Threads to fit on, or workers of the backend that ``joblib.parallel_config`` names; -1 is
+        all. It never changes the result.
     verbose : bool, default False
         Show a progress bar.
     random_state : int, RandomState or Generator, optional

@@ -2,16 +2,13 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from deap.tools import Logbook
-from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from neurodiverse.estimators.front import Contender, Point, choose_single, find_front
@@ -21,6 +18,7 @@ from neurodiverse.estimators.recipe import COURSES, N_FOLDS, Recipe, Stage
 from neurodiverse.estimators.sample import Sample, inner_folds, some_rows
 from neurodiverse.estimators.small import search_small
 from neurodiverse.estimators.thinning import thin
+from neurodiverse.estimators.workers import Job, Runner, workers
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.network import Indices, Loss, Network
@@ -30,9 +28,6 @@ _PATIENCE = 2
 
 # Of the search for small networks: a glimpse beside an ensemble, and in earnest for one member.
 _FEW_GENERATIONS, _MANY_GENERATIONS = 12, 100
-
-Job = Callable[[float], Any]  # work that is given some seconds
-Runner = Callable[[Sequence[Job], float], list[Any]]
 
 
 class Outcome(NamedTuple):
@@ -60,7 +55,7 @@ def evolve_ensemble(
     rng: np.random.Generator,
     *,
     max_time: float,
-    n_threads: int,
+    n_jobs: int | None,
     verbose: bool,
 ) -> Iterator[Outcome]:
     """Yield the best ensemble so far, again and again; the last is the result."""
@@ -76,14 +71,14 @@ def evolve_ensemble(
     history: list[Generation] = []
 
     with (
-        _workers(setting, n_threads) as run,
+        workers(n_jobs, setting.cancelled) as run,
         tqdm(total=len(turns) + 1, unit="gen", disable=not verbose) as progress,
     ):
         for turn, (course, stage) in enumerate(turns):
             # Half of what time is left at the start goes to the members.
             seconds = (deadline - time.monotonic()) / (2 * len(turns) - turn)
             if not history or (seconds > 0 and not _is_over(course, history)):
-                networks = run([partial(one.advance, stage) for one in lineages[course]], seconds)
+                networks = _advance(lineages[course], stage, run, seconds)
                 history.append(Generation(course, stage, networks, *judge.record(networks)))
                 best = min(history, key=lambda generation: generation.error)
                 yield Outcome(best.networks[:n_members], lineages[best.course][0].logbook, [])
@@ -93,6 +88,16 @@ def evolve_ensemble(
         chosen = [history[position] for position in sorted(judge.choose(n_members))]
         yield _conclude(setting, chosen, lineages, judge, rng, run, deadline - time.monotonic())
         progress.update()
+
+
+def _advance(
+    lineages: Sequence[Lineage], stage: Stage, run: Runner, seconds: float
+) -> list[Network]:
+    """Breed a generation in each lineage, and return their best networks."""
+    states = run([partial(lineage.advance, stage) for lineage in lineages], seconds)
+    for lineage, state in zip(lineages, states, strict=True):
+        lineage.state = state  # a worker process advanced a copy
+    return [state.best for state in states]
 
 
 def _conclude(
@@ -147,25 +152,6 @@ def _start(
     return lineages, Judge(sample, held_out)
 
 
-@contextmanager
-def _workers(setting: Setting, n_threads: int) -> Iterator[Runner]:
-    """Provide a function that runs jobs on threads, sharing some seconds among them."""
-
-    def run(jobs: Sequence[Job], seconds: float) -> list[Any]:
-        futures = [threads.submit(job, seconds / np.ceil(len(jobs) / n_threads)) for job in jobs]
-        while wait(futures, timeout=0.1).not_done:  # an endless wait can miss Ctrl-C
-            pass
-        return [future.result() for future in futures]
-
-    # BLAS threads would only get in the way of ours, on matrices this small.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(n_threads) as threads:
-        try:
-            yield run
-        finally:
-            setting.cancelled.set()  # after Ctrl-C, the running jobs end at their next check
-            threads.shutdown(cancel_futures=True)
-
-
 @functools.cache
 def compile_kernels(loss: Loss) -> None:
     """Run a tiny search, so that compiling neither uses up `max_time` nor blocks a thread."""
@@ -175,5 +161,5 @@ def compile_kernels(loss: Loss) -> None:
     space = SearchSpace(1, 1, linear_outputs=True)
     setting = Setting(sample, space, Condition(), None, Recipe(), 0.1)
     rows, rng = np.arange(2), np.random.default_rng(0)
-    network = Lineage(setting, rows, rng).advance(COURSES[0][0], np.inf)
+    network = Lineage(setting, rows, rng).advance(COURSES[0][0], np.inf).best
     search_small(setting, rows, network, 1.0, 1, rng, np.inf)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from threading import Event
+from typing import Any
 
 import numpy as np
 from deap.tools import Logbook
@@ -51,6 +52,12 @@ class Setting:
     effort: float
     cancelled: Event = field(default_factory=Event)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"cancelled": None}  # a worker process is stopped by its backend
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, cancelled=Event())
+
     def plan_descent(
         self, genes: Genes, stage: Stage, rows: Indices, rng: np.random.Generator
     ) -> tuple[Descent, Indices, Decay]:
@@ -74,15 +81,15 @@ class Lineage:
     def __init__(self, setting: Setting, training: Indices, rng: np.random.Generator) -> None:
         self._setting, self.training, self._rng = setting, training, rng
         self._scoring = setting.sample.rows(some_rows(training, _SCORING_ROWS, rng))
-        self._state: Result | None = None
+        self.state: Result | None = None
 
     @property
     def logbook(self) -> Logbook:
         """A record of each generation so far."""
-        return self._state.logbook if self._state else Logbook()
+        return self.state.logbook if self.state else Logbook()
 
-    def advance(self, stage: Stage, seconds: float) -> Network:
-        """Breed one generation within some seconds, and return the best network so far."""
+    def advance(self, stage: Stage, seconds: float) -> Result:
+        """Breed one generation within some seconds, and return the state, for a worker's caller."""
         setting = self._setting
         breed = partial(self._breed, stage, self.training, self._setting.timer(seconds))
 
@@ -93,12 +100,12 @@ class Lineage:
         toolbox.register("population", seed)
         toolbox.register("mate", lambda population, parents, *_: population.take(parents))
         toolbox.register("mutate", breed)
-        if self._state is None:
+        if self.state is None:
             start = (setting.space, setting.signature)
-            self._state = first_generation(1, *start, toolbox, Referee(self._score), self._rng)
+            self.state = first_generation(1, *start, toolbox, Referee(self._score), self._rng)
         else:
-            next_generation(self._state, setting.condition, toolbox, Referee(self._score))
-        return self._state.best
+            next_generation(self.state, setting.condition, toolbox, Referee(self._score))
+        return self.state
 
     def member(
         self,
@@ -109,7 +116,7 @@ class Lineage:
         seconds: float,
     ) -> Network:
         """Breed a last child of a network of this lineage, on all rows, and scale its outputs."""
-        space, rows = (self._state or self._setting).space, np.arange(len(self._setting.sample))
+        space, rows = (self.state or self._setting).space, np.arange(len(self._setting.sample))
         child = Population(parent.genes.map(np.copy))
         if seconds > 0:
             self._breed(stage, rows, self._setting.timer(seconds), child, space, rng)

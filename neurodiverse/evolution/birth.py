@@ -10,6 +10,9 @@ from neurodiverse.jit import kernel
 from neurodiverse.network import Genes, Population, dimensions, is_present
 from neurodiverse.streams import Stream, new_streams, uniform
 
+_REFLEX_SHARE = 0.6  # of the networks, whose outputs read the inputs
+_FLATTEST, _STEEPEST = 3, 60
+
 
 def random_population(
     n: int, space: SearchSpace, rng: np.random.Generator, *, density: float | None = None
@@ -35,7 +38,22 @@ def random_population(
         check_number("density", density, 0, 1)
     genes = space.blank_genes(n)
     _draw(genes, np.nan if density is None else float(density), space.rules, new_streams(n, rng))
+    if space.reflexes:
+        _add_reflexes(genes, space, rng)
     return repair(Population(genes), space)
+
+
+def _add_reflexes(genes: Genes, space: SearchSpace, rng: np.random.Generator) -> None:
+    """Many tasks yield to a linear rule, and to actions that switch between their bounds."""
+    n, n_inputs, outputs = len(genes.active), space.n_inputs, slice(space.max_hidden, None)
+    first_choice = space.rules.pairs[space.rules.n_hidden_pairs]
+    genes.activation[:, outputs], genes.output[:, outputs] = first_choice
+    density = np.minimum(1, n_inputs ** rng.uniform(-1, 1, n)) * (rng.random(n) < _REFLEX_SHARE)
+    genes.linked[:, outputs, :n_inputs] = rng.random((n, 1, n_inputs)) < density[:, None, None]
+    genes.weight[:, outputs, :n_inputs] = rng.normal(size=(n, space.n_outputs, n_inputs))
+    steepness = _FLATTEST * (_STEEPEST / _FLATTEST) ** rng.random((n, 1))
+    genes.gain[:, outputs] *= steepness
+    genes.bias[:, outputs] *= steepness / 3
 
 
 @kernel

@@ -119,7 +119,8 @@ def evolve(
         condition = CONDITIONS[condition_name(condition)]
     everything = _full_pool(functions, signature)
     sizes = problem.n_inputs, problem.n_outputs, min_hidden, max_hidden
-    space = SearchSpace(*sizes, everything, recurrent=bool(recurrent))
+    acts = isinstance(problem, BlackBox) and problem.outputs_are_actions
+    space = SearchSpace(*sizes, everything, recurrent=bool(recurrent), reflexes=acts)
     space.check_size(population_size)
     toolbox = completed(Toolbox() if toolbox is None else toolbox)
     rng, is_seeded = as_generator(random_state), random_state is not None
@@ -188,7 +189,7 @@ def _referee(settings: Settings, n_jobs: int | None) -> Iterator[Referee]:
 
     if isinstance(problem, BlackBox) and evaluate == problem.evaluate:
         with sampling(problem, n_jobs) as sample:
-            yield Racer(sample, problem.noisy, refine)
+            yield Racer(problem, sample, refine)
     else:
         with threaded(lambda children: evaluate(refine(children)), n_jobs) as score:
             yield Referee(score)

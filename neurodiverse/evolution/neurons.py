@@ -8,6 +8,7 @@ from neurodiverse.network import Genes, dimensions, is_present
 from neurodiverse.streams import Stream, bell, below, log_uniform, uniform
 
 _LATERAL_CHANCE = 0.1  # that a new hidden neuron reads an earlier one
+_MEMORY_CHANCES = 0.25, 0.7  # that a new hidden neuron, or an output, reads a slot's last value
 # Most outputs start with the first pair, (inner_product, identity) if the run has it. The hidden
 # neurons then show through, which is what lets a signature tell their functions apart.
 _LINEAR_CHANCE = 0.75
@@ -91,8 +92,8 @@ def new_neuron(
     n_inputs, max_hidden, _ = dimensions(genes)
     is_hidden = neuron < max_hidden
     if np.isnan(density):
-        density = log_uniform(stream, 1 / n_inputs, 4.0) if is_hidden else 0.0
-    n_links = _draw_links(genes, network, neuron, density, stream)
+        density = log_uniform(stream, 1 / rules.first_memory, 4.0) if is_hidden else 0.0
+    n_links = _draw_links(genes, network, neuron, density, rules, stream)
 
     start, stop = choices_for(genes, neuron, rules)
     is_linear = not is_hidden and uniform(stream) < _LINEAR_CHANCE
@@ -110,7 +111,9 @@ def new_neuron(
 
 
 @inline
-def _draw_links(genes: Genes, network: int, neuron: int, density: float, stream: Stream) -> int:
+def _draw_links(
+    genes: Genes, network: int, neuron: int, density: float, rules: Rules, stream: Stream
+) -> int:
     """Give a neuron new links, at least one, and return how many."""
     n_inputs, max_hidden, _ = dimensions(genes)
     # Extremes and spreads show what they can do only among weights of like size.
@@ -119,11 +122,13 @@ def _draw_links(genes: Genes, network: int, neuron: int, density: float, stream:
     for source in range(count_sources(genes, neuron)):
         at = (network, neuron, source)
         chance = density if source < n_inputs else _LATERAL_CHANCE if neuron < max_hidden else 1.0
+        if rules.first_memory <= source < n_inputs:
+            chance = _MEMORY_CHANCES[int(neuron >= max_hidden)]
         genes.linked[at] = False
         if uniform(stream) < chance and emits(genes, network, source):
             new_link(genes, network, neuron, source, 0.3 if is_even else 1.0, stream)
             genes.weight[at] += np.copysign(0.7 * is_even, genes.weight[at])
             n_links += 1
     if n_links == 0:
-        new_link(genes, network, neuron, below(stream, n_inputs), 1.0, stream)
+        new_link(genes, network, neuron, below(stream, rules.first_memory), 1.0, stream)
     return max(n_links, 1)

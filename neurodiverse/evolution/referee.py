@@ -2,26 +2,28 @@
 
 import copy
 import math
-
-# After one sample for all: one in how many go on to each round, and their further samples.
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from neurodiverse.evolution.pareto import best_first, first_errors
+from neurodiverse.evolution.pareto import best_first
+from neurodiverse.evolution.race import (
+    FEWEST_CALLS,
+    FEWEST_SAMPLES,
+    hard_seeds,
+    is_surely_within,
+    race,
+)
 from neurodiverse.evolution.state import Result
 from neurodiverse.network import Errors, Genes, Population
-from neurodiverse.problems import WORST, Sampler, Scorer, draw_seeds
+from neurodiverse.problems import BlackBox, Sampler, Scorer, draw_seeds
 
-_ROUNDS = eval(os.environ.get("R", "((4, 2), (16, 5), (48, 8))"))
-_WINNER_SAMPLES = int(os.environ.get("W", 8))
-_ELDERS = int(os.environ.get("E", 8))  # one parent in so many runs again; the others retire
-_FRONT_SAMPLES = 4
-_PROBED = 4
-_CERTAINTY = 3  # standard errors
-_MOST_CHECKS = 256
+_ELDERS = 8  # one parent in so many runs again; the others retire
+_SEEDED = 3  # one elder in so many passes the heat, which is chosen to be hard on them
+_PROBED = 4  # networks of the first generation that are scored twice
+# Easy problems are solved within a few cheap generations. Then the heat grows, by one at a time.
+_GENERATIONS_PER_SEED, _LONGEST_HEAT = 4, 4
 
 
 class Verdict(NamedTuple):
@@ -51,15 +53,16 @@ class Referee:
 
 
 class Racer(Referee):
-    """Spends further samples on the networks that lead, so that luck does not last.
+    """Scores each network once until noise shows, and from then on holds a race in each generation.
 
-    Each generation races on new samples, which all its networks share. No score is carried over.
+    A race has new samples, which all its networks share. No score is carried over, so no luck is.
     """
 
     def __init__(
-        self, sample: Sampler, noisy: bool | None, refine: Callable[[Population], object]
+        self, problem: BlackBox, sample: Sampler, refine: Callable[[Population], object]
     ) -> None:
-        self._sample, self._noisy, self._refine = sample, noisy, refine
+        self._noisy, self._is_batched = problem.noisy, problem.is_batched
+        self._sample, self._refine = sample, refine
         self._n_scored = 0
 
     def judge(
@@ -69,36 +72,36 @@ class Racer(Referee):
         self._n_scored = 0
         self._refine(children)
         if not (self._noisy or (state and state.is_noisy)):
-            errors = _joined(self._draw(children, 1, rng)[:, 0], state)
+            errors = _joined(self._once(children, rng), state)
             if self._noisy is not None or self._is_steady(children, errors, state, rng):
                 return Verdict(errors, self._n_scored)
-        if state is None:
-            return Verdict(self._race(children, rng), self._n_scored, True)
-        n_elders = len(state.errors) if state.errors.ndim == 2 else -(-len(children) // _ELDERS)
-        # Elders start first and so win ties, since they have passed earlier races too.
-        errors = self._race(_together(state.population[:n_elders], children), rng)
-        return Verdict(np.roll(errors, -n_elders, axis=0), self._n_scored, True)
+        return Verdict(self._race(children, state, rng), self._n_scored, is_noisy=True)
 
     def has_reached(self, state: Result, target: float) -> bool:
         """Tell whether new samples leave no doubt that the best network reaches a target."""
         if state.error > target or self._noisy is False:
             return state.error <= target
         # Checking must not change the course of the run.
-        rng = np.random.default_rng([*draw_seeds(2, copy.deepcopy(state.rng)), 1])
-        errors, n = np.zeros(0), 32 if state.is_noisy else 8
-        while len(errors) < _MOST_CHECKS:
-            errors = np.append(errors, first_errors(self._draw(state.population[:1], n, rng)[0]))
-            lead = target - errors
-            if lead.mean() < 0:
-                return False
-            if lead.mean() >= _CERTAINTY * lead.std() / math.sqrt(len(lead)):
-                return True
-            n = len(errors)
-        return False
+        rng = np.random.default_rng(draw_seeds(2, copy.deepcopy(state.rng)))
+        least = 32 if state.is_noisy else 8
+        return is_surely_within(self._sample, state.population[:1], target, least, rng)
 
-    def _draw(self, networks: Population, n_samples: int, rng: np.random.Generator) -> Errors:
-        self._n_scored += len(networks) * n_samples
-        return self._sample(networks, draw_seeds(n_samples, rng))
+    def _race(self, children: Population, state: Result | None, rng: np.random.Generator) -> Errors:
+        rounds = FEWEST_CALLS if self._is_batched else FEWEST_SAMPLES
+        if state is None or state.errors.ndim == 2:
+            elders, heat = (state.population if state else children[:0]), draw_seeds(1, rng)
+        else:
+            elders = state.population[: math.ceil(len(children) / _ELDERS)]
+            length = min(1 + state.generation // _GENERATIONS_PER_SEED, _LONGEST_HEAT)
+            heat = (
+                draw_seeds(length, rng)
+                if self._is_batched
+                else hard_seeds(self._counted, elders[:1], length, rng)
+            )
+        # Elders start first and so win ties, since they have passed earlier races too.
+        runners, n_seeded = _together(elders, children), math.ceil(len(elders) / _SEEDED)
+        errors = race(self._counted, runners, heat, n_seeded, rounds, rng)
+        return np.roll(errors, -len(elders), axis=0)
 
     def _is_steady(
         self, children: Population, errors: Errors, state: Result | None, rng: np.random.Generator
@@ -106,34 +109,15 @@ class Racer(Referee):
         """Score the leaders again, and tell whether nothing changed."""
         leaders = best_first(errors)[: 1 if state else _PROBED]
         everyone = _together(children, state.population) if state else children
-        again = self._draw(everyone.take(leaders), 1, rng)[:, 0]
+        again = self._once(everyone.take(leaders), rng)
         return np.allclose(again, errors[leaders], rtol=1e-5, atol=0)
 
-    def _race(self, networks: Population, rng: np.random.Generator) -> Errors:
-        """Estimate every network's error, and the better ones' more closely."""
-        scores = self._draw(networks, 1, rng)
-        if scores.ndim == 3:  # with several objectives there are no stragglers to spare
-            more = self._draw(networks, _FRONT_SAMPLES - 1, rng)
-            return np.asarray(np.hstack([scores, more]).mean(axis=1))
-        errors, running = scores[:, 0].copy(), np.arange(len(networks))
-        for share, n_samples in _ROUNDS:
-            ahead = best_first(errors[running])[: -(-len(networks) // share)]
-            running = running[ahead]
-            scores = np.hstack([scores[ahead], self._draw(networks.take(running), n_samples, rng)])
-            _revise(errors, running, scores.mean(axis=1))
-        # The samples that made a winner flatter it, so its error comes from others alone.
-        winner = running[[errors[running].argmin()]]
-        _revise(
-            errors, winner, self._draw(networks.take(winner), _WINNER_SAMPLES, rng).mean(axis=1)
-        )
-        return errors
+    def _once(self, networks: Population, rng: np.random.Generator) -> Errors:
+        return self._counted(networks, draw_seeds(1, rng))[:, 0]
 
-
-def _revise(errors: Errors, running: np.ndarray, means: Errors) -> None:
-    """Give some networks better estimates, and move the others' as far, but not into the lead."""
-    errors += np.median(means - errors[running])
-    np.clip(errors, np.nextafter(means.min(), np.inf), WORST, out=errors)
-    errors[running] = means
+    def _counted(self, networks: Population, seeds: Sequence[int]) -> Errors:
+        self._n_scored += len(networks) * len(seeds)
+        return self._sample(networks, seeds)
 
 
 def _joined(errors: Errors, state: Result | None) -> Errors:

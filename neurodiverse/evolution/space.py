@@ -41,6 +41,8 @@ class SearchSpace:
         Hold the output neurons at (inner_product, identity).
     recurrent : bool, default False
         Let every neuron also read what each hidden neuron emitted a step earlier.
+    reflexes : bool, default False
+        Start the outputs as suits control: linear, steep, and often linked to the inputs.
     """
 
     n_inputs: int
@@ -50,6 +52,7 @@ class SearchSpace:
     pool: Pool = field(default_factory=Pool.full)
     linear_outputs: bool = False
     recurrent: bool = False
+    reflexes: bool = False
 
     def __post_init__(self) -> None:
         for name in ("n_inputs", "n_outputs", "min_hidden"):

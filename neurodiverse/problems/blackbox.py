@@ -24,7 +24,10 @@ class BlackBox(ABC):
     n_outputs: int
     noisy: bool | None
     signature_budget: tuple[int, int]  # the networks in a trial, and the trials
-    is_divisible = True  # whether workers may share a population without changing its errors
+    outputs_are_actions = False
+    # Whether a call costs much the same for few samples as for many, and draws for all of them
+    # from one generator. Sharing it among workers would change the errors.
+    is_batched = False
 
     @abstractmethod
     def sample(self, population: Population, seeds: Sequence[int]) -> Errors:

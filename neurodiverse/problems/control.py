@@ -52,7 +52,7 @@ class Control(BlackBox):
     1
     """
 
-    noisy = True
+    noisy = outputs_are_actions = True
     signature_budget = 20, 20
 
     def __init__(self, env: str | Callable[[], Any], *, max_steps: int | None = None) -> None:
@@ -70,8 +70,7 @@ class Control(BlackBox):
         self._name = first.spec.id if first.spec else type(first.unwrapped).__name__
         self._limit = max_steps or _time_limit(first) or _STEPS_WITHOUT_LIMIT
         self.n_inputs, self.n_outputs = self._observations.centre.size, self._actions.n_outputs
-        # A vector environment draws for all its episodes from one generator.
-        self.is_divisible = self._vector_spec is None
+        self.is_batched = self._vector_spec is not None
 
     def __repr__(self) -> str:
         return f"<Control: {self._name}, {self.n_inputs} inputs, {self.n_outputs} outputs>"

@@ -9,8 +9,8 @@ from gymnasium import Env, spaces
 from neurodiverse.problems.agents import Choice, Observations, Range
 
 MAX_OBSERVED = 4096
-_RANDOM_STEPS = 1000
-_RANDOM_EPISODE = 200
+_RANDOM_STEPS = 600
+_RANDOM_EPISODE = 100
 
 
 def read_actions(space: spaces.Space[Any]) -> Choice | Range:
@@ -44,8 +44,10 @@ def explore(env: Env[Any, Any]) -> tuple[Observations, float]:
     spread, width = seen.std(axis=0), space.high.astype(np.float64) / 2 - space.low / 2
     is_bounded = width < np.where(spread > 0, 100 * spread, 1e6)
     scale = np.maximum(spread, np.where(is_bounded, width, 0) / 5)
-    centre = np.asarray(seen.mean(axis=0))
-    scale = np.where(scale > 1e-12 * np.abs(centre), scale, 1.0)
+    mean = seen.mean(axis=0)
+    scale = np.where(scale > 1e-12 * np.abs(mean), scale, 1.0)
+    # Zero tends to mean something, such as upright or at rest, so it stays if it is near.
+    centre = np.where(np.abs(mean) < 2 * scale, 0.0, mean)
     return Observations(centre, scale), float(np.mean(rewards))
 
 

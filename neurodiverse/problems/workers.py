@@ -43,7 +43,7 @@ def threaded(evaluate: Scorer, n_jobs: int | None) -> Iterator[Scorer]:
 def sampling(problem: BlackBox, n_jobs: int | None) -> Iterator[Sampler]:
     """Provide `problem.sample`, run on the workers of joblib's present backend."""
     count_workers(n_jobs)
-    with joblib.Parallel(n_jobs if problem.is_divisible else 1, batch_size=1) as parallel:
+    with joblib.Parallel(1 if problem.is_batched else n_jobs, batch_size=1) as parallel:
         n_workers = joblib.effective_n_jobs(parallel.n_jobs)
         if n_workers == 1:
             yield problem.sample

@@ -1,0 +1,1 @@
+"""Control tasks, XOR and a single step, side by side with neat-python."""

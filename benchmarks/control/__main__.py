@@ -1,0 +1,69 @@
+"""``python -m benchmarks.control``: print the comparison with neat-python as Markdown."""
+
+import argparse
+from collections.abc import Sequence
+from statistics import geometric_mean
+
+import joblib
+import numpy as np
+from tabulate import tabulate
+
+from benchmarks.control.contestants import neat_control, neat_xor, our_control, our_xor
+from benchmarks.control.steps import time_own_tanh, time_steps
+from benchmarks.control.tasks import TASKS
+
+_SIZES = [(4, 0), (4, 1), (6, 5), (24, 20)]  # inputs and hidden neurons
+_XOR_SEEDS = 30
+
+
+def print_table(title: str, headers: list[str], rows: Sequence[Sequence[object]]) -> None:
+    """Print a table under a title."""
+    print(f"\n{title}\n\n{tabulate(rows, headers, 'github', floatfmt='.3g')}", flush=True)
+
+
+def compare(ours: Sequence[float], theirs: Sequence[float]) -> list[object]:
+    """Return each side's solved runs and their median time, and the ratio of those."""
+    solved = [[seconds for seconds in side if seconds < np.inf] for side in (ours, theirs)]
+    medians = [np.median(side) if side else np.nan for side in solved]
+    return [len(solved[0]), medians[0], len(solved[1]), medians[1], medians[0] / medians[1]]
+
+
+def both_sides(name: str, seed: int, max_seconds: float) -> tuple[float, float, float]:
+    """Run one seed of a task, after a run that loads the compiled code."""
+    our_control(TASKS["CartPole"], 0)
+    return *our_control(TASKS[name], seed), neat_control(TASKS[name], seed, max_seconds)
+
+
+def main() -> None:
+    """Run the comparison."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--task", nargs="*", default=list(TASKS), choices=TASKS)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--max-seconds", type=float, default=120, help="for neat-python")
+    parser.add_argument("--jobs", type=int, default=1, help="runs at once, each on its own core")
+    options = parser.parse_args()
+
+    rows = [[*size, *time_steps(*size)] for size in _SIZES]
+    print_table("Microseconds a step", ["inputs", "hidden", "step", "policy", "activate"], rows)
+    print_table("Microseconds a network", ["built-in tanh", "user's tanh"], [time_own_tanh()])
+
+    our_xor(0)
+    headers = ["solved", "seconds", "neat-python solved", "seconds", "ours / theirs"]
+    times = [(our_xor(seed), neat_xor(seed)) for seed in range(_XOR_SEEDS)]
+    print_table(f"XOR, {_XOR_SEEDS} seeds", headers, [compare(*zip(*times, strict=True))])
+
+    runs = [(name, seed) for name in options.task for seed in range(options.seeds)]
+    results = joblib.Parallel(options.jobs, batch_size=1)(
+        joblib.delayed(both_sides)(*run, options.max_seconds) for run in runs
+    )
+    rows = []
+    for name, own in zip(options.task, np.reshape(results, (-1, options.seeds, 3)), strict=True):
+        ours, rewards, theirs = own.T
+        rows.append([name, ", ".join(f"{one:.0f}" for one in rewards), *compare(ours, theirs)])
+    print_table(f"Control, {options.seeds} seeds", ["task", "final rewards", *headers], rows)
+    if ratios := [row[-1] for row in rows if np.isfinite(row[-1])]:
+        print(f"\nGeometric mean of the ratios: {geometric_mean(ratios):.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""Where a fit's jobs run: on threads, unless the user has chosen one of joblib's backends."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import partial
+from threading import Event
+from typing import Any
+
+import joblib
+from threadpoolctl import threadpool_limits
+
+from neurodiverse.parallel import run_jobs
+
+Job = Callable[[float], Any]  # work that is given some seconds
+Runner = Callable[[Sequence[Job], float], list[Any]]
+
+
+@contextmanager
+def workers(n_jobs: int | None, cancelled: Event) -> Iterator[Runner]:
+    """Provide a function that runs jobs, sharing some seconds among them."""
+    backend, _ = joblib.parallel.get_active_backend(prefer="threads")
+    parallel = joblib.Parallel(n_jobs, prefer="threads", batch_size=1)
+    n_workers = max(1, backend.effective_n_jobs(parallel.n_jobs))
+
+    def run(jobs: Sequence[Job], seconds: float) -> list[Any]:
+        timed = [partial(job, seconds / math.ceil(len(jobs) / n_workers)) for job in jobs]
+        if not getattr(backend, "uses_threads", False):
+            return run_jobs(parallel, timed)
+        # joblib's own threads are polled every 10 ms, which is as long as a job can take.
+        futures = list(map(threads.submit, timed))
+        while wait(futures, timeout=0.1).not_done:  # an endless wait can miss Ctrl-C
+            pass
+        return [future.result() for future in futures]
+
+    # BLAS threads would only get in the way of ours, on matrices this small.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(n_workers) as threads:
+        try:
+            yield run
+        finally:
+            cancelled.set()  # after Ctrl-C, the running jobs end at their next check
+            threads.shutdown(cancel_futures=True)

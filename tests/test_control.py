@@ -1,0 +1,163 @@
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+
+import neurodiverse as nd
+from tests import oracle
+from tests.networks import same_genes
+
+SMALL = {"generations": 2, "population_size": 12, "random_state": 0}
+
+
+class Countdown(gym.Env):
+    """Pays 1 a step. The action 6 ends an episode, and stepping on is an error."""
+
+    def __init__(self, observations=None, actions=None):
+        self.observation_space = observations or spaces.Box(-np.inf, np.inf, (1,))
+        self.action_space = actions or spaces.Discrete(2, start=5)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.is_over = 0, False
+        return self.observe(), {}
+
+    def observe(self):
+        return np.full(self.observation_space.shape, self.time, np.float32)
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        assert not self.is_over
+        self.time += 1
+        self.is_over = bool(np.all(action == 6))
+        return self.observe(), 1.0, self.is_over, False, {}
+
+
+def play(env, policy, seed):
+    policy.reset()
+    observation, total, is_over = env.reset(seed=seed)[0], 0.0, False
+    while not is_over:
+        observation, reward, terminated, truncated, _ = env.step(policy(observation))
+        total, is_over = total + reward, terminated or truncated
+    return total
+
+
+def some_networks(problem, n, rng, recurrent=False):
+    space = nd.SearchSpace(problem.n_inputs, problem.n_outputs, recurrent=recurrent, reflexes=True)
+    return nd.random_population(n, space, rng)
+
+
+def test_cartpole_is_solved():
+    problem = nd.Control("CartPole-v1")
+    result = nd.evolve(problem, target_error=-475, random_state=0)
+    policy, env = problem.policy(result.best), gym.make("CartPole-v1")
+    assert result.generation < 20
+    assert np.mean([play(env, policy, seed) for seed in range(30)]) >= 475
+
+
+@pytest.mark.parametrize("recurrent", [False, True])
+@pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1", "Acrobot-v1"])
+def test_playing_in_step_equals_playing_one_by_one(name, recurrent, rng):
+    def make():
+        return gym.make(name, max_episode_steps=30)
+
+    problem, env = nd.Control(make), make()
+    networks = some_networks(problem, 25, rng, recurrent)
+    expected = [[play(env, problem.policy(one), seed) for seed in (3, 4, 5)] for one in networks]
+    np.testing.assert_allclose(-problem.sample(networks, [3, 4, 5]), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_only_the_first_episode_counts_in_a_vector_environment(mode, rng):
+    def make_vector(num_envs, max_episode_steps):
+        makers = [lambda: gym.wrappers.TimeLimit(Countdown(), max_episode_steps)] * num_envs
+        return SyncVectorEnv(makers, autoreset_mode=mode)
+
+    name = f"Countdown{mode.value}-v0"
+    gym.register(name, Countdown, max_episode_steps=7, vector_entry_point=make_vector)
+    problem = nd.Control(name)
+    networks = some_networks(problem, 40, rng)
+    expected = [play(gym.make(name), problem.policy(one), 0) for one in networks]
+    assert {1, 7} < set(expected)
+    assert problem.is_batched == (mode != AutoresetMode.DISABLED)
+    np.testing.assert_array_equal(-problem.evaluate(networks, 70), expected)
+
+
+def test_max_steps_ends_an_endless_episode(rng):
+    problem = nd.Control(Countdown, max_steps=9)
+    assert problem.evaluate(some_networks(problem, 20, rng)).min() == -9
+
+
+@pytest.mark.parametrize(
+    "actions",
+    [
+        spaces.Discrete(4, start=-1),
+        spaces.Box(np.float32([[0.1, -np.inf], [2, 5]]), np.float32([[0.7, np.inf], [np.inf, 5]])),
+        spaces.Box(-3, 1, (1,), np.float64),
+    ],
+    ids=str,
+)
+def test_actions_follow_the_outputs(actions, rng):
+    problem = nd.Control(lambda: Countdown(spaces.Box(0, 1e4, (2, 3)), actions), max_steps=3)
+    networks = some_networks(problem, 30, rng)
+    assert problem.evaluate(networks).tolist() == [-3] * 30
+    for network in networks:
+        policy, observation = problem.policy(network), rng.uniform(0, 200, (2, 3))
+        x = (observation - policy.observations.centre) / policy.observations.scale
+        y, action = oracle.predict(network.genes, 0, x.reshape(1, -1))[0], policy(observation)
+        assert actions.contains(action)
+        if isinstance(actions, spaces.Discrete):
+            assert y[action + 1] == pytest.approx(y.max(), rel=1e-4)
+        elif actions.shape == (2, 2):
+            expected = [np.interp(y[0], [-1, 1], [0.1, 0.7]), y[1], max(y[2], 2), 5]
+            np.testing.assert_allclose(action.ravel(), expected, rtol=1e-3, atol=1e-3)
+        else:
+            assert action == pytest.approx(np.interp(y[0], [-1, 1], [-3, 1]), abs=1e-3)
+        assert np.array_equal(pickle.loads(pickle.dumps(policy))(observation), action)
+
+
+@pytest.mark.parametrize(
+    "observation", [0.0, [0.0], np.zeros((1, 4)), [np.nan] * 4, (np.zeros(4), {})]
+)
+def test_a_policy_refuses_a_bad_observation(observation, rng):
+    problem = nd.Control("CartPole-v1")
+    with pytest.raises(ValueError, match=r"shape \(4,\)"):
+        problem.policy(some_networks(problem, 1, rng)[0])(observation)
+
+
+def test_workers_and_checkpoints_do_not_change_the_result(tmp_path):
+    def make():
+        return nd.Control("Pendulum-v1", max_steps=10)
+
+    settings = SMALL | {"condition": "DSI", "checkpoint": tmp_path / "run.json"}
+    alone = nd.evolve(make(), **settings | {"checkpoint": None})
+    nd.evolve(make(), **settings | {"generations": 1})
+    shared = nd.evolve(make(), n_jobs=2, **settings)
+    assert same_genes(alone.population, shared.population)
+    assert alone.signature.n_evaluations == 400
+    with pytest.raises(ValueError, match="another run"):
+        nd.evolve(nd.Control(lambda: gym.make("Pendulum-v1", g=5.0), max_steps=10), **settings)
+
+
+SHARED = Countdown()
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        ("FrozenLake-v1", "FlattenObservation"),
+        (lambda: Countdown(actions=spaces.MultiDiscrete([2, 2])), "Actions must be"),
+        (lambda: Countdown(actions=spaces.Box(0, 3, (1,), np.int64)), "Actions must be"),
+        (lambda: Countdown(spaces.Box(0, 255, (96, 96, 3))), "4,096"),
+        (lambda: SHARED, "new environment"),
+        (lambda: None, "must return a gymnasium.Env"),
+        (SHARED, "function that makes"),
+        ("CartPol-v1", "CartPol"),
+    ],
+)
+def test_unsupported_environments(env, message):
+    with pytest.raises((ValueError, TypeError, gym.error.Error), match=message):
+        nd.Control(env)
