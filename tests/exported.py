@@ -50,12 +50,45 @@ def run_sympy(model, X, names, n_outputs, clip=True, **options):
 
 
 def run_text(model, X, names, n_outputs, digits=12):
+    return _evaluate(nd.to_text(model, digits), model, X, names)
+
+
+LATEX_AS_TEXT = {
+    r"\\begin{cases}": "cases(",
+    r"& \\text{if }|\\\\": ",",
+    r"& \\text{otherwise} \\end{cases}": ")",
+    r"\\(?:text|mathit|operatorname){([\w ]+)}": r"\1",
+    r"_{(\d+)}": r"\1",
+    r"\\left\|": "abs(",
+    r"\\right[|)]": ")",
+    r"\\left\(": "(",
+    r"\\,|\\cdot": "*",
+    r"\\leq": "<=",
+    r"\\geq": ">=",
+    r"\\neq": "!=",
+    r"\\wedge": "and",
+    r"}{": ")/(",
+    r"\\frac|\\": "",
+    r"{": "(",
+    r"}": ")",
+}
+
+
+def run_latex(model, X, names, n_outputs):
+    text = "\n".join(nd.to_latex(model, 12))
+    for pattern, replacement in LATEX_AS_TEXT.items():
+        text = re.sub(pattern, replacement, text)
+    notes = re.findall(r"#.*\n", nd.to_text(model))
+    return _evaluate("".join(notes) + text, model, X, names)
+
+
+def _evaluate(text, model, X, names):
     """Evaluate the text of a model whose columns and labels are identifiers; sorts the outputs."""
     scope = dict(zip(names, X.T, strict=True))
     extremes = {"min": np.minimum, "max": np.maximum}
     scope |= {name: lambda *x, f=f: functools.reduce(f, x) for name, f in extremes.items()}
     columns = {column.name: column for column in getattr(model, "columns_", ())}
-    text = nd.to_text(model, digits)
+    scope["cases"] = lambda value, condition, otherwise: np.where(condition, value, otherwise)
     gaps = {name: np.isnan(scope[name]) for name in names}
     for name, side, bound in re.findall(r"# (\w+) is missing if (below|above) (\S+)", text):
         gaps[name] |= scope[name] < float(bound) if side == "below" else scope[name] > float(bound)
@@ -86,6 +119,19 @@ class _Elementwise(ast.NodeTransformer):
 
 def _as_matrix(outputs, n_rows):
     return np.column_stack([np.broadcast_to(output, n_rows) for output in outputs])
+
+
+def assert_slope_agrees(model, X, names, column, predict, step=1e-2):
+    """Compare the last output's derivative with finite differences, on rows that have no kink."""
+    symbols = [sympy.Symbol(name) for name in names]
+    slope = nd.to_sympy(model)[-1].diff(symbols[column])
+    actual = np.broadcast_to(sympy.lambdify(symbols, slope, docstring_limit=0)(*X.T), len(X))
+    below, at, above = (predict(k * step).reshape(len(X), -1)[:, -1] for k in (-1, 0, 1))
+    expected = (above - below) / (2 * step)
+    allowed = 0.01 * np.abs(expected).mean() + 0.01 * np.abs(expected) + 1e-9
+    is_smooth = np.abs(above - 2 * at + below) / step < 2 * allowed
+    assert is_smooth.mean() > 0.5
+    np.testing.assert_array_less(np.abs(actual - expected)[is_smooth], 2 * allowed[is_smooth])
 
 
 def assert_agrees(run, model, X, expected, names=None, tolerance=1e-4, **options):

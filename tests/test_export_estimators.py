@@ -14,7 +14,15 @@ import neurodiverse as nd
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.network import blank_genes
 from neurodiverse.tables import as_frame
-from tests.exported import assert_agrees, run_c, run_onnx, run_sympy, run_text
+from tests.exported import (
+    assert_agrees,
+    assert_slope_agrees,
+    run_c,
+    run_latex,
+    run_onnx,
+    run_sympy,
+    run_text,
+)
 
 SMALL = {"n_members": 2, "max_hidden": 3, "effort": 0.2, "random_state": 0}
 ODD = ["a b", "1st", "*/", "/*", "$x$", "=SUM(A1)", "größe", "lambda", "50%", "a_b", "h1", "y"]
@@ -69,14 +77,16 @@ def test_exports_agree_within_and_beyond_the_training_range(run, fitted):
     assert_agrees(run, model, numbers(model, X), answers(model, X), X.columns)
 
 
-@pytest.mark.parametrize("run", [run_c, run_onnx])
-def test_code_fills_gaps_where_training_had_none(run, fitted):
+@each_exact_export
+def test_gaps_are_filled_where_training_had_none(run, fitted):
     model, X = fitted
     X = X.assign(plain=np.nan, day=pd.NaT)
-    assert_agrees(run, model, numbers(model, X), answers(model, X))
+    assert_agrees(run, model, numbers(model, X), answers(model, X), X.columns)
 
 
-@pytest.mark.parametrize(("run", "options"), [(run_text, {}), (run_sympy, {"clip": False})])
+@pytest.mark.parametrize(
+    ("run", "options"), [(run_text, {}), (run_latex, {}), (run_sympy, {"clip": False})]
+)
 def test_bare_formulas_agree_within_the_training_range(run, options, fitted):
     model, X = fitted
     assert_agrees(run, model, numbers(model, X), answers(model, X), X.columns, **options)
@@ -117,6 +127,19 @@ def test_an_overflow_counts_as_it_does_in_predict(run, regressor):
     assert_agrees(run, model, numbers(model, X), model.predict(X), X.columns)
 
 
+@pytest.mark.parametrize("modules", ["numpy", "math"])
+@pytest.mark.parametrize(
+    ("activation", "output"),
+    [("inner_product", "identity"), ("maximum", "softplus"), ("minimum", "gaussian_ii")],
+)
+def test_no_guard_or_extreme_swallows_a_new_gap(activation, output, modules, regressor):
+    model = with_neuron(regressor[0], activation, output, 0.2)
+    X = regressor[1][:5].assign(plain=np.nan, skewed=np.nan)
+    function = sympy.lambdify(list(map(sympy.Symbol, X.columns)), nd.to_sympy(model)[0], modules)
+    actual = [function(*row) for row in numbers(model, X).tolist()]
+    np.testing.assert_allclose(actual, model.predict(X), rtol=1e-4)
+
+
 def one_member(model):
     """sympy takes long to rebuild a formula, and further members would add no new forms."""
     model = copy.copy(model)
@@ -133,6 +156,22 @@ def test_sympy_may_rebuild_a_formula_with_gaps(options, fitted):
 def test_sympy_may_rebuild_a_jump_that_depends_on_gaps(regressor):
     model, X = with_neuron(regressor[0], "inner_product", "gaussian_ii", 0.2), regressor[1]
     assert_agrees(run_sympy, model, numbers(model, X), model.predict(X), X.columns, dummify=True)
+
+
+def test_derivatives_follow_clips_and_gaps(fitted):
+    model, X = one_member(fitted[0]), fitted[1]
+    X = X.assign(gappy=X["gappy"] * 2)
+    assert (X["gappy"] > model.columns_[2].clip[1]).any()
+
+    def predict(step):
+        return answers(model, X.assign(gappy=X["gappy"] + step))
+
+    assert_slope_agrees(model, numbers(model, X), X.columns, 2, predict)
+
+
+def test_latex_has_the_equations_of_the_text(fitted):
+    lines = [line for line in nd.to_text(fitted[0]).splitlines() if not line.startswith("#")]
+    assert len(nd.to_latex(fitted[0])) == len(lines)
 
 
 def test_numbers_may_be_substituted(fitted):
@@ -197,7 +236,7 @@ def test_odd_names_stay_text(oddly_named):
         assert text in lines[0]
 
     latex = nd.to_latex(model)[0]
-    for text in ["a b", r"a\_b", r"50\%", "lambda", r"end\textbackslash{}", r"kind = \$x\$"]:
+    for text in ["a b", r"a\_b", r"50\%", "lambda", r"end\textbackslash{}", r"\$x\$"]:
         assert rf"\text{{{text}}}" in latex
 
 

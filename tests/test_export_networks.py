@@ -9,10 +9,18 @@ import neurodiverse as nd
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS, Function
 from neurodiverse.network import blank_genes
 from tests import oracle
-from tests.exported import assert_agrees, run_c, run_onnx, run_sympy, run_text
+from tests.exported import (
+    assert_agrees,
+    assert_slope_agrees,
+    run_c,
+    run_latex,
+    run_onnx,
+    run_sympy,
+    run_text,
+)
 from tests.networks import one_neuron, random_genes
 
-each_export = pytest.mark.parametrize("run", [run_c, run_onnx, run_sympy, run_text])
+each_export = pytest.mark.parametrize("run", [run_c, run_onnx, run_sympy, run_text, run_latex])
 
 
 @each_export
@@ -133,6 +141,11 @@ def test_a_small_network_reads_well():
     assert (
         nd.to_text(network) == "h1 = sin(2*sqrt((x0 - 3)^2 + 0.25*x1^2) + 0.25)\ny = -0.5*x2 + h1"
     )
+    assert nd.to_latex(network) == [
+        r"h_{1} = \sin\left(2\,\sqrt{\left(\text{x0} - 3\right)^{2} + 0.25\,\text{x1}^{2}}"
+        r" + 0.25\right)",
+        r"\text{y} = -0.5\,\text{x2} + h_{1}",
+    ]
     (formula,) = nd.to_sympy(network)
     assert str(formula) == "-0.5*x2 + sin(2*sqrt(0.25*x1**2 + (x0 - 3)**2) + 0.25)"
     assert float(formula.subs({"x0": 6, "x1": 8, "x2": 2})) == pytest.approx(math.sin(10.25) - 1)
@@ -144,11 +157,34 @@ def test_a_distance_has_a_real_derivative():
     genes.linked[0, 1, 0], genes.weight[:], genes.centre[:] = True, -2, 1
     slope = nd.to_sympy(nd.Network(genes))[0].diff(sympy.Symbol("x0"))
     assert str(slope) == "2*sign(x0 - 1)"
+    assert slope.diff(sympy.Symbol("x0")) == 0
+
+
+@pytest.mark.parametrize(
+    ("activation", "output"), list(zip(ACTIVATIONS.names, itertools.cycle(OUTPUTS.names)))
+)
+def test_derivatives_agree_with_finite_differences(activation, output, rng):
+    genes, X = one_neuron(activation, output, 3), rng.normal(size=(60, 3))
+    genes.linked[0, 1, :3], genes.weight[0, 1, :3], genes.shape[:] = True, [0.5, -0.7, 0.4], 0.9
+    network = nd.Network(genes)
+    assert_slope_agrees(
+        network,
+        X,
+        ["x0", "x1", "x2"],
+        1,
+        lambda step: network.predict(X + np.array([0, step, 0])),
+        2e-3,
+    )
+
+
+def test_rounding_has_no_slope(monkeypatch, rng):
+    network = network_of(lambda x, w, c, n: np.rint(x[0]) + x[0], monkeypatch, rng)
+    assert nd.to_sympy(network)[0].diff(sympy.Symbol("x0")) == 1
 
 
 @pytest.mark.parametrize("export", ["to_text", "to_sympy", "to_latex", "to_c", "to_onnx"])
 def test_only_models_are_exported(export):
-    with pytest.raises(TypeError, match="Network or a fitted estimator, not list"):
+    with pytest.raises(TypeError, match=r"such as result\.best, .* estimator, not list"):
         getattr(nd, export)([])
     with pytest.raises(ValueError, match="not fitted"):
         getattr(nd, export)(nd.DiverseRegressor())

@@ -8,11 +8,11 @@ import neurodiverse as nd
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.network import blank_genes
 from neurodiverse.problems.agents import Choice, Observations
-from tests.exported import assert_agrees, run_c, run_onnx, run_sympy, run_text
+from tests.exported import assert_agrees, run_c, run_latex, run_onnx, run_sympy, run_text
 from tests.networks import one_neuron
 from tests.policies import ACTIONS, episode, play, random_network, random_policy
 
-STEPPING = [run_c, run_onnx, run_text]
+STEPPING = [run_c, run_onnx, run_text, run_latex]
 
 
 @pytest.mark.parametrize("run", STEPPING)
@@ -40,7 +40,6 @@ def test_a_policy_takes_the_same_actions(actions, recurrent):
     assert len(np.unique(expected)) >= getattr(policy.actions, "n", 40)
     for run in STEPPING if recurrent else [*STEPPING, run_sympy]:
         assert_agrees(run, policy, episode().reshape(40, 4), expected)
-    assert recurrent or len(nd.to_latex(policy)) == expected[0].size
 
 
 @pytest.mark.parametrize("run", [run_c, run_onnx])
@@ -64,9 +63,8 @@ def test_recurrence_reads_well_and_has_no_closed_formula():
         "action = where(score0 > 0, 1, 0)",
     ]
     assert "#define PREDICT_STATE_SIZE 1\n" in nd.to_c(policy)
-    for export in (nd.to_sympy, nd.to_latex):
-        with pytest.raises(ValueError, match=r"recurrent links.*to_text, to_c or to_onnx"):
-            export(policy)
+    with pytest.raises(ValueError, match=r"recurrent links.*to_text, to_latex, to_c or to_onnx"):
+        nd.to_sympy(policy)
 
 
 def banded(x, w, c, n):
@@ -92,5 +90,3 @@ def test_registered_functions_pass_through_every_export(registries, rng):
     network = nd.Network(genes)
     for run in [*STEPPING, run_sympy]:
         assert_agrees(run, network, X, network.predict(X))
-    (latex,) = nd.to_latex(network)
-    assert all(part in latex for part in (r"\neq", r"\wedge", r"\left|", r"\end{cases}\right)^{2}"))

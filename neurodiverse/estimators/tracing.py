@@ -64,7 +64,7 @@ def _encode(x: Any, column: Column, one: Input, detail: Detail) -> Any:
         return Term("mark", np.where(x == one.code, 1.0, 0.0), mark) * (1 / column.scale)
     if one.role == "gap":
         return Term("mark", np.where(known, 0.0, 1.0), mark)
-    if column.flags_gaps or detail == "full":
+    if column.flags_gaps or detail != "bare":
         x = Term("mark", np.where(known, x, column.fill), mark)
     scaled = standardise(x, *_limits(column, detail), column.centre, column.scale)
     return np.arcsinh(scaled) if column.squashed else scaled

@@ -14,7 +14,8 @@ from neurodiverse.problems.policy import Policy
 from neurodiverse.tables import Column
 
 Detail = Literal["bare", "clipped", "full"]
-"""A bare graph has no clips or guards. Only a full one fills gaps where training had none."""
+"""A bare graph has no clips or guards, and fills gaps only where training had some. A clipped one
+lacks only guards against overflow: a policy's, and those that the functions in use do not need."""
 
 
 class Graph(NamedTuple):
@@ -37,7 +38,8 @@ class Graph(NamedTuple):
 def trace(model: Any, detail: Detail) -> Graph:
     """Return a model's graph. Each kind of model registers how."""
     raise TypeError(
-        f"Expected a Policy, a Network or a fitted estimator, not {type(model).__name__}."
+        "Expected a Network, such as result.best, a Policy or a fitted estimator, "
+        f"not {type(model).__name__}."
     )
 
 

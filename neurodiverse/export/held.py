@@ -2,7 +2,8 @@
 
 `subs` and `lambdify` rebuild an expression. sympy's own classes would then spend minutes comparing
 the arguments of a `Max`, list every combination of gaps in a `Piecewise`, and split ``exp(a + b)``
-into factors that overflow. The subclasses have their parents' names, which printers go by.
+into factors that overflow. Their derivatives hold steps and impulses, which are as slow to build
+and which `lambdify` cannot run. The subclasses have their parents' names, which printers go by.
 """
 
 from typing import Any
@@ -32,16 +33,50 @@ def _hold(cls: Any, *args: Any, **options: Any) -> Any:
     return cls.__base__(*args) if all(arg.is_number for arg in args) else node(cls, *args)
 
 
+def _choose_slope(extreme: Any, x: Any, beats: Any) -> Any:
+    """Return the slope of the first argument that beats all later ones."""
+    *rivals, last = args = extreme.args
+    pairs = []
+    for i, arg in enumerate(rivals, 1):
+        rest = node(type(extreme), *args[i:]) if i < len(rivals) else last
+        pairs.append((arg.diff(x), node(beats, arg, rest)))
+    return Piecewise(*pairs, (last.diff(x), sympy.true))
+
+
+def _flat(self: Any, x: Any) -> Any:
+    return sympy.S.Zero
+
+
 class Min(sympy.Min):
     """The least."""
 
     __new__ = _hold
+
+    def _eval_derivative(self, x: Any) -> Any:
+        return _choose_slope(self, x, sympy.Le)
 
 
 class Max(sympy.Max):
     """The greatest."""
 
     __new__ = _hold
+
+    def _eval_derivative(self, x: Any) -> Any:
+        return _choose_slope(self, x, sympy.Ge)
+
+
+class floor(sympy.floor):
+    """The whole part, which is flat between its jumps."""
+
+    __new__ = _hold
+    _eval_derivative = _flat
+
+
+class sign(sympy.sign):
+    """The sign of a real number, which is flat on both sides of its jump."""
+
+    __new__ = _hold
+    _eval_derivative = _flat
 
 
 class Abs(sympy.Abs):
@@ -50,7 +85,7 @@ class Abs(sympy.Abs):
     __new__ = _hold
 
     def _eval_derivative(self, x: Any) -> Any:
-        return sympy.sign(self.args[0], evaluate=False) * self.args[0].diff(x)
+        return sign(self.args[0]) * self.args[0].diff(x)
 
 
 class exp(sympy.exp):
@@ -66,6 +101,16 @@ class exp(sympy.exp):
         return None
 
 
+class tanh(sympy.tanh):
+    """The hyperbolic tangent. To tell if it is real or finite, sympy would expand its argument."""
+
+    __new__ = _hold
+    _eval_is_real = _eval_is_finite = None
+
+    def _eval_derivative(self, x: Any) -> Any:
+        return (1 - self**2) * self.args[0].diff(x)
+
+
 class ExprCondPair(piecewise.ExprCondPair):
     """A value and its condition."""
 
@@ -78,7 +123,11 @@ class Piecewise(sympy.Piecewise):
     """The value of the first pair whose condition holds."""
 
     def __new__(cls, *pairs: Any, **options: Any) -> Any:
-        """Choose once the first condition is settled."""
-        if pairs[0][1] in (sympy.true, sympy.false):
-            return sympy.Piecewise(*pairs)
+        """Choose once the first condition is settled, or if all the values are the same."""
+        if all(pair[0] == pairs[0][0] for pair in pairs[1:]) and pairs[-1][1] is sympy.true:
+            return sympy.sympify(pairs[0][0])
+        if pairs[0][1] == sympy.false and len(pairs) > 1:
+            return cls(*pairs[1:])
+        if pairs[0][1] == sympy.true:
+            return sympy.sympify(pairs[0][0])
         return node(cls, *(ExprCondPair(*pair) for pair in pairs))

@@ -1,16 +1,21 @@
-"""A model as LaTeX in which names stay text; ``sympy.latex`` alone would read them as markup."""
+"""A model as LaTeX in which names stay text."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import sympy
-from sympy.printing.latex import LatexPrinter
-
-from neurodiverse.checks import check_integer
+from neurodiverse.export.equations import (
+    CALL,
+    CONDITION,
+    NAME,
+    POWER,
+    PRODUCT,
+    SHORT_NAMES,
+    SUM,
+    Equations,
+    Phrase,
+)
 from neurodiverse.export.formulas import write_formulas
-from neurodiverse.export.graph import Graph, trace
-from neurodiverse.export.sympy import Expr, Expressions
-from neurodiverse.export.terms import Mark
+from neurodiverse.export.graph import trace
 
 _ESCAPES = {character: "\\" + character for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -20,65 +25,85 @@ _ESCAPES = {character: "\\" + character for character in "#$%&_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
 }
+_COMPARISONS = {
+    "less": " < ",
+    "less_equal": r" \leq ",
+    "equal": " = ",
+    "not_equal": r" \neq ",
+    "greater_equal": r" \geq ",
+    "greater": " > ",
+    "bitwise_and": r" \wedge ",
+}
+_LAYOUTS = {
+    "absolute": (r"\left|{}\right|", CALL),
+    "sqrt": (r"\sqrt{{{}}}", CALL),
+    "divide": (r"\frac{{{}}}{{{}}}", CALL),
+    "where": (
+        r"\begin{{cases}} {1} & \text{{if }} {0} \\ {2} & \text{{otherwise}} \end{{cases}}",
+        SUM,
+    ),
+}
+_COMMANDS = {"exp", "log", "sin", "cos", "tanh", "min", "max"}
 
 
 def to_latex(model: Any, digits: int = 4) -> list[str]:
-    """Write a small model as LaTeX, without its clips and the values that fill gaps.
+    """Write the equations of `to_text` as LaTeX, without its notes on gaps and dates.
 
     Parameters
     ----------
     model : Network, Policy or fitted estimator
-        One with recurrent links is refused.
     digits : int, default 4
         The significant digits of each number.
 
     Returns
     -------
     list of str
-        An equation, for math mode with amsmath, for each class, target or action.
+        An equation, for math mode with amsmath, for each hidden neuron (``h_{1}``), each value
+        used more than once (``t_{1}``) and each class, target or action.
     """
-    check_integer("digits", digits, 1)
     graph = trace(model, "bare")
-    notation = _Rounded(graph, digits)
-    formulas = write_formulas(graph, notation)
-    printer = _Printer({"symbol_names": notation.spellings})
-    left = "P({})" if graph.meaning == "probabilities" else "{}"
-    return [
-        f"{left.format(_text(y.name))} = {printer.doprint(formula)}"
-        for y, formula in zip(graph.targets, formulas, strict=True)
-    ]
+    latex = _Latex(graph, digits)
+    write_formulas(graph, latex)
+    return latex.lines
 
 
-class _Printer(LatexPrinter):
-    """sympy's own printer fails on a power of a Piecewise."""
+class _Latex(Equations):
+    """Math mode, in which users' names are upright and our variables have subscripts."""
 
-    def _print_Piecewise(self, expr: Expr, exp: str | None = None) -> str:
-        cases: str = super()._print_Piecewise(expr)
-        return cases if exp is None else rf"\left({cases}\right)^{{{exp}}}"
+    def call(self, op: str, args: Sequence[Phrase]) -> Phrase:
+        texts = [text for text, _ in args]
+        if op in _COMPARISONS:
+            return _COMPARISONS[op].join(texts), CONDITION
+        if op in _LAYOUTS:
+            layout, tightness = _LAYOUTS[op]
+            return layout.format(*texts), tightness
+        if op == "multiply":
+            return r" \cdot ".join(self._within(arg, PRODUCT) for arg in args), PRODUCT
+        if op == "power":
+            return f"{self._within(args[0], NAME)}^{{{texts[1]}}}", POWER
+        return self._function(SHORT_NAMES.get(op, op), *texts), CALL
 
+    def _quote(self, name: str) -> str:
+        return self._prose("".join(_ESCAPES.get(c, c) if c.isprintable() else " " for c in name))
 
-class _Rounded(Expressions):
-    """Expressions with short numbers, and with a symbol for each category and gap."""
+    def _prose(self, words: str) -> str:
+        return rf"\text{{{words}}}"
 
-    def __init__(self, graph: Graph, digits: int) -> None:
-        super().__init__(graph)
-        self._columns, self._digits = graph.columns, digits
-        self.spellings = {self.column(i): _text(c.name) for i, c in enumerate(graph.columns)}
+    def _variable(self, stem: str, number: int) -> str:
+        return f"{stem}_{{{number}}}" if len(stem) == 1 else rf"\mathit{{{stem}}}_{{{number}}}"
 
-    def sum(self, parts: Sequence[tuple[float, Expr]], offset: float, more_digits: int) -> Expr:
-        parts = [(float(f"{weight:.{self._digits}g}"), form) for weight, form in parts]
-        return super().sum(parts, float(f"{offset:.{self._digits + more_digits}g}"), 0)
+    def _number(self, digits: str) -> str:
+        mantissa, _, exponent = digits.replace("inf", r"\infty").partition("e")
+        return rf"{mantissa} \cdot 10^{{{int(exponent)}}}" if exponent else mantissa
 
-    def name(self, form: Expr, mark: Mark | None) -> Expr:
-        if mark is None or mark.role in {"neuron", "score", "output"}:
-            return form
-        if mark.role == "column":
-            return self.column(mark.position)
-        column, symbol = self._columns[mark.position], sympy.Dummy()
-        fact = "is missing" if mark.role == "gap" else f"= {column.categories[mark.code]}"
-        self.spellings[symbol] = f"[{_text(f'{column.name} {fact}')}]"
-        return symbol
+    def _scaled(self, number: str, text: str) -> str:
+        # Side by side, two numbers would read as one, and a fraction as a mixed number.
+        needs_dot = text[0].isdigit() or text.startswith(r"\frac")
+        return rf"{number} \cdot {text}" if needs_dot else rf"{number}\,{text}"
 
+    def _bracket(self, text: str) -> str:
+        return rf"\left({text}\right)"
 
-def _text(name: str) -> str:
-    return r"\text{" + "".join(_ESCAPES.get(c, c) if c.isprintable() else " " for c in name) + "}"
+    def _function(self, name: str, *args: str) -> str:
+        command = f"\\{name}" if name in _COMMANDS else rf"\operatorname{{{name}}}"
+        return command + self._bracket(", ".join(args))

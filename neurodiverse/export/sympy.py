@@ -7,7 +7,7 @@ import sympy
 
 from neurodiverse.export.formulas import write_formulas
 from neurodiverse.export.graph import Graph, trace
-from neurodiverse.export.held import Abs, Max, Min, Piecewise, exp, node, number
+from neurodiverse.export.held import Abs, Max, Min, Piecewise, exp, floor, node, number, tanh
 from neurodiverse.export.terms import Mark
 
 Expr = Any
@@ -22,7 +22,7 @@ _CLASSES = {
     "log": sympy.log,
     "sin": sympy.sin,
     "cos": sympy.cos,
-    "tanh": sympy.tanh,
+    "tanh": tanh,
     "arcsinh": sympy.asinh,
     "less": sympy.Lt,
     "less_equal": sympy.Le,
@@ -41,9 +41,10 @@ def to_sympy(model: Any, clip: bool = True) -> list[Expr]:
     model : Network, Policy or fitted estimator
         One with recurrent links is refused.
     clip : bool, default True
-        Whether to hold inputs and targets within the limits that `predict` does. Without that the
-        formulas are shorter, but differ from `predict` far outside the training range. A policy's
-        actions are always held within their bounds.
+        Whether to fill a gap in any column, and to hold inputs and targets within their limits, as
+        `predict` does. Without that the formulas are shorter, but differ from `predict` far outside
+        the training range, and take gaps only where training had some. A policy's actions are
+        always held within their bounds.
 
     Returns
     -------
@@ -69,7 +70,7 @@ class Expressions:
         """Refuse, since an expression holds no state."""
         raise ValueError(
             "A network with recurrent links has no formula in its inputs alone. "
-            "Use to_text, to_c or to_onnx."
+            "Use to_text, to_latex, to_c or to_onnx."
         )
 
     def shift(self, form: Expr, origin: float) -> Expr:
@@ -92,7 +93,7 @@ class Expressions:
                 inverse = node(sympy.Pow, args[1], sympy.S.NegativeOne)
                 return inverse if args[0] is sympy.S.One else _product(args[0], inverse)
             case "rint":
-                return node(sympy.floor, node(sympy.Add, sympy.S.Half, *args))
+                return node(floor, node(sympy.Add, sympy.S.Half, *args))
             case "bitwise_and":
                 return sympy.And(*args)
             case "where":

@@ -4,17 +4,21 @@ import keyword
 import math
 import re
 from collections.abc import Sequence
-from itertools import count
 from typing import Any
 
-from neurodiverse.checks import check_integer
+from neurodiverse.export.equations import (
+    CALL,
+    CONDITION,
+    POWER,
+    PRODUCT,
+    SHORT_NAMES,
+    Equations,
+    Phrase,
+)
 from neurodiverse.export.formulas import write_formulas
 from neurodiverse.export.graph import Graph, trace
 from neurodiverse.export.terms import Mark
 
-# A form is its text and how tightly that binds.
-_Form = tuple[str, int]
-_CONDITION, _SUM, _PRODUCT, _POWER, _CALL, _NAME = range(6)
 _COMPARISONS = {
     "less": " < ",
     "less_equal": " <= ",
@@ -24,7 +28,6 @@ _COMPARISONS = {
     "greater": " > ",
     "bitwise_and": " and ",
 }
-_SHORT_NAMES = {"absolute": "abs", "minimum": "min", "maximum": "max", "arcsinh": "asinh"}
 
 
 def to_text(model: Any, digits: int = 4) -> str:
@@ -45,110 +48,74 @@ def to_text(model: Any, digits: int = 4) -> str:
         output. A condition in brackets, such as ``[colour = red]``, is 1 if it holds and else 0.
         In a recurrent network, ``previous(h1)`` is what ``h1`` was a step earlier.
     """
-    check_integer("digits", digits, 1)
     graph = trace(model, "bare")
     text = _Text(graph, digits)
     write_formulas(graph, text)
     return "\n".join([*text.notes.values(), *text.lines])
 
 
-class _Text:
-    """A `Notation` that collects lines."""
+class _Text(Equations):
+    """Plain text, with notes on what the equations leave unsaid."""
 
     def __init__(self, graph: Graph, digits: int) -> None:
+        super().__init__(graph, digits)
         self.notes: dict[tuple[int, str], str] = {}
-        self.lines: list[str] = []
-        self._graph, self._digits = graph, digits
         names = [column.name for column in (*graph.columns, *graph.targets)]
-        self._neuron, self._shared = _free_prefix("h", names), _free_prefix("t", names)
-        self._shared_numbers = count(1)
+        self._stems = {stem: _free_prefix(stem, names) for stem in ("h", "t", "score")}
 
-    def column(self, position: int) -> _Form:
-        column = self._graph.columns[position]
-        if column.kind == "date":
-            self.notes[position, "date"] = f"# {_quote(column.name)} is in days since 1970-01-01"
-        return _quote(column.name), _NAME
+    def column(self, position: int) -> Phrase:
+        form = super().column(position)
+        if self._graph.columns[position].kind == "date":
+            self.notes[position, "date"] = f"# {form[0]} is in days since 1970-01-01"
+        return form
 
-    def previous(self, neuron: int) -> _Form:
+    def previous(self, neuron: int) -> Phrase:
         self.notes[0, "state"] = "# previous(h) is h a step earlier, and 0 at the start"
-        return f"previous({self._neuron}{neuron + 1})", _NAME
+        return super().previous(neuron)
 
-    def shift(self, form: _Form, origin: float) -> _Form:
-        distance = repr(abs(origin)).removesuffix(".0")
-        return f"({form[0]} {'-' if origin > 0 else '+'} {distance})", _NAME
-
-    def sum(self, parts: Sequence[tuple[float, _Form]], offset: float, more_digits: int) -> _Form:
-        if len(parts) == 1 and parts[0][0] == 1 and not offset:
-            return parts[0][1]
-        words = []
-        for weight, form in parts:
-            size = f"{abs(weight):.{self._digits}g}*"
-            factor = "" if size == "1*" else size
-            words.append(f"{' - ' if weight < 0 else ' + '}{factor}{_within(form, _PRODUCT)}")
-        if offset or not parts:
-            number = f"{' - ' if offset < 0 else ' + '}{abs(offset):.{self._digits + more_digits}g}"
-            leads = len(parts) == 1 and (offset == 1 or parts[0][0] < 0 < offset)
-            words.insert(0 if leads else len(words), number)
-        text = "".join(words)
-        if text.startswith(" - "):
-            return "-" + text[3:], _SUM
-        return text[3:], _SUM if len(words) > 1 else _PRODUCT if parts else _CALL
-
-    def call(self, op: str, args: Sequence[_Form]) -> _Form:
+    def call(self, op: str, args: Sequence[Phrase]) -> Phrase:
         if op in _COMPARISONS:
-            return _COMPARISONS[op].join(text for text, _ in args), _CONDITION
+            return _COMPARISONS[op].join(text for text, _ in args), CONDITION
         if op == "multiply":
-            return "*".join(_within(arg, _PRODUCT) for arg in args), _PRODUCT
+            return "*".join(self._within(arg, PRODUCT) for arg in args), PRODUCT
         if op == "divide":
-            return f"{_within(args[0], _PRODUCT)}/{_within(args[1], _POWER)}", _PRODUCT
+            return f"{self._within(args[0], PRODUCT)}/{self._within(args[1], POWER)}", PRODUCT
         if op == "power":
-            return f"{_within(args[0], _CALL)}^{_within(args[1], _CALL)}", _POWER
-        return f"{_SHORT_NAMES.get(op, op)}({', '.join(text for text, _ in args)})", _CALL
-
-    def name(self, form: _Form, mark: Mark | None) -> _Form:
-        if mark is None:
-            name = f"{self._shared}{next(self._shared_numbers)}"
-        elif mark.role == "neuron":
-            name = f"{self._neuron}{mark.position + 1}"
-        elif mark.role == "score":
-            name = f"score{mark.position}"
-        elif mark.role == "output":
-            name = self._output(self._graph.targets[mark.position].name)
-        else:
-            return self._input(mark), _NAME
-        self.lines.append(f"{name} = {form[0]}")
-        return name, _NAME
-
-    def is_name(self, form: _Form) -> bool:
-        return form[1] == _NAME
-
-    def _output(self, name: str) -> str:
-        if self._graph.meaning == "probabilities":
-            return f"P({name if name.isdecimal() else _quote(name)})"
-        is_taken = any(column.name == name for column in self._graph.columns)
-        return f"predicted({_quote(name)})" if is_taken else _quote(name)
+            return f"{self._within(args[0], CALL)}^{self._within(args[1], CALL)}", POWER
+        return self._function(SHORT_NAMES.get(op, op), *(text for text, _ in args)), CALL
 
     def _input(self, mark: Mark) -> str:
         column = self._graph.columns[mark.position]
-        name = _quote(column.name)
-        if mark.role == "category":
-            return f"[{name} = {_quote(column.categories[mark.code])}]"
+        name = self._quote(column.name)
         bounds = zip(("below", "above"), column.plausible, strict=True)
-        if limits := [f"{side} {bound:.15g}" for side, bound in bounds if math.isfinite(bound)]:
+        limits = [f"{side} {bound:.15g}" for side, bound in bounds if math.isfinite(bound)]
+        if limits and mark.role != "category":
             self.notes[mark.position, "range"] = f"# {name} is missing if {' or '.join(limits)}"
-        if mark.role == "gap":
-            return f"[{name} is missing]"
-        self.notes[mark.position, "fill"] = f"# a missing {name} counts as {column.fill:.15g}"
-        return name
+        if mark.role == "column":
+            self.notes[mark.position, "fill"] = f"# a missing {name} counts as {column.fill:.15g}"
+        return super()._input(mark)
 
+    def _quote(self, name: str) -> str:
+        is_plain = name.isidentifier() and name.isprintable() and not keyword.iskeyword(name)
+        return name if is_plain else repr(name)
 
-def _within(form: _Form, tightness: int) -> str:
-    return form[0] if form[1] >= tightness else f"({form[0]})"
+    def _prose(self, words: str) -> str:
+        return words
 
+    def _variable(self, stem: str, number: int) -> str:
+        return f"{self._stems[stem]}{number}"
 
-def _quote(name: str) -> str:
-    is_plain = name.isidentifier() and name.isprintable() and not keyword.iskeyword(name)
-    return name if is_plain else repr(name)
+    def _number(self, digits: str) -> str:
+        return digits
+
+    def _scaled(self, number: str, text: str) -> str:
+        return f"{number}*{text}"
+
+    def _bracket(self, text: str) -> str:
+        return f"({text})"
+
+    def _function(self, name: str, *args: str) -> str:
+        return f"{name}({', '.join(args)})"
 
 
 def _free_prefix(prefix: str, names: Sequence[str]) -> str:
