@@ -11,6 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 Seed = int | np.random.SeedSequence | np.random.Generator | np.random.RandomState | None
 
 
+class NotFiniteError(ValueError):
+    """An input holds NaN or infinity."""
+
+
 def check_integer(name: str, value: Any, minimum: int) -> None:
     """Require a whole number of at least `minimum`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
@@ -69,7 +73,7 @@ def as_matrix(name: str, values: ArrayLike) -> NDArray[np.float32]:
     if not np.isfinite(matrix).all():
         row, column = np.argwhere(~np.isfinite(matrix))[0]
         cause = "NaN" if np.isnan(matrix[row, column]) else "infinite, or too large for float32"
-        raise ValueError(f"{name} must be finite, but row {row}, column {column} is {cause}.")
+        raise NotFiniteError(f"{name} must be finite, but row {row}, column {column} is {cause}.")
     return matrix
 
 

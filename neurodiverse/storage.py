@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     """Replace a file in one step, so that a reader finds the old content or the new."""
     with _partial_file(path) as partial:
         with partial.open("wb") as file:
+            if path.exists():  # a private file must stay so
+                shutil.copymode(path, partial)
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())

@@ -293,3 +293,11 @@ def test_a_checkpoint_of_format_1_always_resumes(path):
     errors = ((stored.population.predict(X)[:, :, 0] - Y) ** 2).mean(axis=1)
     np.testing.assert_allclose(stored.errors, errors, rtol=1e-3)
     assert run(path, **settings, generations=20).logbook[:13] == stored.logbook
+
+
+def test_a_private_file_stays_private(problem, tmp_path):
+    path = tmp_path / "run.json"
+    nd.evolve(problem, generations=1, checkpoint=path)
+    path.chmod(0o600)
+    nd.evolve(problem, generations=2, checkpoint=path)
+    assert path.stat().st_mode & 0o777 == 0o600

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import sys
+import types
 from contextlib import contextmanager
 
 import joblib
@@ -79,3 +81,11 @@ def test_the_study(client, tmp_path):
     assert main([*arguments, str(tmp_path / "local"), "--jobs", "1"]) == 0
     remote, local = (pd.read_csv(tmp_path / side / "runs.csv") for side in ("remote", "local"))
     assert remote.drop(columns="seconds").equals(local.drop(columns="seconds"))
+
+
+def test_a_loss_that_the_workers_cannot_import(client, monkeypatch):
+    module = types.ModuleType("only_here")
+    exec("def loss(network):\n    return 0.0", vars(module))
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    with joblib.parallel_config(backend="dask", client=client), pytest.raises(ModuleNotFoundError):
+        nd.evolve(nd.Objective(module.loss, 1, 1))

@@ -1,4 +1,5 @@
 import pickle
+import random
 
 import gymnasium as gym
 import numpy as np
@@ -7,6 +8,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import neurodiverse as nd
+from neurodiverse.problems import WORST
 from tests import oracle
 from tests.networks import same_genes
 
@@ -140,6 +142,57 @@ def test_workers_and_checkpoints_do_not_change_the_result(tmp_path):
     assert alone.signature.n_evaluations == 400
     with pytest.raises(ValueError, match="another run"):
         nd.evolve(nd.Control(lambda: gym.make("Pendulum-v1", g=5.0), max_steps=10), **settings)
+
+
+class Windy(Countdown):
+    """Observes draws from a generator that reset does not seed, and pays in arrays."""
+
+    def __init__(self, draw):
+        super().__init__()
+        self.observe = lambda: np.float32([draw()])
+
+    def step(self, action):
+        observation, reward, *others = super().step(action)
+        return observation, np.array([reward]), *others
+
+
+def test_environments_that_ignore_their_seed_resume(tmp_path, rng):
+    first, second = (nd.Control(lambda: Windy(random.random), max_steps=3) for _ in range(2))
+    assert first.identity() == second.identity()
+    for generations in (1, 2):
+        with pytest.warns(UserWarning, match="ignores the seed"):
+            problem = nd.Control(lambda: Windy(rng.normal), max_steps=3)
+        settings = SMALL | {"generations": generations, "checkpoint": tmp_path / "run.json"}
+        assert nd.evolve(problem, **settings).error == -3
+
+
+def test_a_wrapper_with_memory_starts_each_episode_anew(rng):
+    def make():
+        return gym.wrappers.NormalizeReward(gym.make("CartPole-v1", max_episode_steps=20))
+
+    problem = nd.Control(make)
+    networks = some_networks(problem, 3, rng)
+    expected = [[play(make(), problem.policy(one), 1)] for one in networks]
+    for _ in range(2):
+        np.testing.assert_allclose(-problem.sample(networks, [1]), expected)
+
+
+def test_an_episode_that_diverges_is_worst(rng):
+    class Fragile(Countdown):
+        def observe(self):
+            return np.float32([self.time if self.time < 150 else np.nan])
+
+    problem = nd.Control(Fragile)
+    networks = some_networks(problem, 30, rng)
+    lengths = -nd.Control(Countdown, max_steps=151).evaluate(networks, 1)
+    assert {1, 151} <= set(lengths)
+    expected = np.where(lengths > 150, WORST, -lengths)
+    np.testing.assert_array_equal(problem.evaluate(networks, 1), expected)
+
+
+def test_max_steps_replaces_a_registered_limit():
+    problem = nd.Control("CartPole-v1", max_steps=600)
+    assert nd.evolve(problem, generations=3, random_state=0).error < -550
 
 
 SHARED = Countdown()

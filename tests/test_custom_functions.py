@@ -4,7 +4,9 @@ import subprocess
 import sys
 
 import numpy as np
+import onnxruntime
 import pytest
+import sympy
 from scipy.special import expit
 from sklearn.model_selection import cross_val_score
 
@@ -80,6 +82,39 @@ def test_the_whole_vocabulary(rng):
     np.testing.assert_allclose(nd.Network(genes).predict(a[:, None])[:, 0], odd(a, 0.8), rtol=1e-5)
 
 
+def test_comparisons_count_as_numbers_also_in_exports(rng):
+    def votes(x, w, c, n):
+        total = 0.0
+        for i in range(n):
+            total += (x[i] > c[i]) | (x[i] < -1)
+        return total
+
+    nd.register_activation(votes)
+    nd.register_output(lambda a, shape: a * (a > 1), lambda a, shape: a > 1, name="gate")
+    genes, X = one_neuron("votes", "gate", 6), rng.normal(size=(50, 6))
+    genes.linked[0, 1, :6] = True
+    network, count = nd.Network(genes), ((X > 0) | (X < -1)).sum(axis=1)
+    np.testing.assert_array_equal(network.predict(X)[:, 0], count * (count > 1))
+    session = onnxruntime.InferenceSession(nd.to_onnx(network).SerializeToString())
+    np.testing.assert_array_equal(session.run(None, {"X": X})[0], network.predict(X))
+    formula = sympy.lambdify(sympy.symbols("x:6"), nd.to_sympy(network)[0])
+    np.testing.assert_array_equal(formula(*X.T), count * (count > 1))
+
+
+def test_a_function_keeps_the_values_that_it_was_registered_with():
+    def scaled(a):
+        return factor * a
+
+    for factor in (2.0, 5.0):
+        nd.register_output(lambda a, shape: np.sin(scaled(a)), name=f"sin{factor:.0f}")
+    for factor in (5, 2):
+        genes = one_neuron("inner_product", f"sin{factor}", 1)
+        genes.linked[0, 1, 0] = genes.weight[0, 1, 0] = 1
+        assert nd.Network(genes).step([1.0])[0] == pytest.approx(np.sin(factor))
+        factor, name = 0, f"sin({factor}*x0)"
+        assert name in nd.to_text(nd.Network(genes))
+
+
 def test_signatures_and_complexification_take_them_in(registered, problem):
     result = nd.evolve(problem, condition="JSI-FB", population_size=20, generations=110)
     assert np.isfinite(result.signature.pair_error[-1, -1])
@@ -132,7 +167,8 @@ def test_a_process_that_numbers_them_otherwise(registered, rng):
         ("output", lambda a, shape: np.log(a), None, "f", "NaN or infinity"),
         ("output", lambda a, shape: np.arctan(a), None, "f", "cannot be compiled"),
         ("output", lambda a, shape: a - a.mean(), None, "f", "cannot be compiled"),
-        ("output", lambda a, shape: a > 0, None, "f", "cannot be compiled"),
+        ("output", lambda a, shape: np.minimum(swish(a, 0), 20), None, "swish", "another function"),
+        ("activation", lambda x, w, c, n: x[n if n == 11 else 0], None, "f", "no link 11"),
         ("output", swish, lambda a, shape: logistic(a), "f", "measured slope"),
         ("output", np.tanh, None, "f", "plain Python functions"),
         ("activation", lambda x, w, c, n: x[1], None, "f", "no link 1"),

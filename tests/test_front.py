@@ -133,3 +133,9 @@ def test_prune_keeps_what_matters(rng, gradients):
     assert large.n_links == links
     if gradients:
         assert np.flatnonzero(live_links(small.genes)[0, :, :12].any(axis=0)).tolist() == [0, 1]
+
+
+def test_a_few_rows_cannot_prove_a_classifier_perfect(rng):
+    y = np.arange(90) % 2
+    model = nd.DiverseClassifier(n_members=1, random_state=0).fit(rng.normal(y, 0.01)[:, None], y)
+    assert model.front_.error.min() == pytest.approx(0.25 / 18, rel=0.05)

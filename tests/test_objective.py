@@ -158,3 +158,51 @@ def test_bad_arguments():
         nd.Objective(miss, 0, 1)
     with pytest.raises(ValueError, match="gradients"):
         nd.evolve(nd.Objective(miss, 1, 1), refine=True)
+
+
+@pytest.mark.parametrize("broken", [np.nan, 1e20])
+def test_seeds_that_break_the_loss_do_not_spoil_the_ranking(broken):
+    def loss(network, seed):
+        return broken if seed % 10 == 0 else miss(network) + seed % 7
+
+    def is_unranked(result):
+        return len(np.unique(result.errors)) < len(result.errors)
+
+    settings = {"generations": 12, "population_size": 60, "callbacks": [is_unranked]}
+    results = [nd.evolve(nd.Objective(loss, 1, 1), random_state=n, **settings) for n in (1, 3, 4)]
+    assert [result.generation for result in results] == [12] * 3
+    assert min(miss(result.best) for result in results) < 0.02
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_network_that_makes_its_simulation_diverge_is_worst(n_jobs):
+    def loss(network):
+        if network.n_hidden == 1:
+            network.step([np.inf])
+        return np.abs(network.step([1.0]) - 2), network.n_links if network.n_hidden < 5 else np.nan
+
+    result = nd.evolve(nd.Objective(loss, 1, 1), n_jobs=n_jobs, **SMALL)
+    assert result.front_errors.max() < 100
+    assert set(result.front.n_hidden) <= {2, 3, 4}
+
+
+def test_a_tuple_of_arrays_is_several_objectives():
+    def loss(population):
+        return miss_of_all(population), population.n_hidden
+
+    result = nd.evolve(nd.Objective(loss, 1, 1, vectorized=True), **SMALL)
+    np.testing.assert_array_equal(result.errors[:, 1], result.population.n_hidden)
+
+
+def test_noise_on_a_large_offset_is_found_through_a_toolbox(rng):
+    problem, toolbox = nd.Objective(lambda network: 1e6 + rng.normal(), 1, 1), nd.default_toolbox()
+    toolbox.register("evaluate", problem.evaluate)
+    assert nd.evolve(problem, toolbox=toolbox, **SMALL).is_noisy
+
+
+def test_a_subclass_may_score_in_its_own_way():
+    class Shifted(nd.Objective):
+        def evaluate(self, population):
+            return super().evaluate(population) + 1000
+
+    assert 1000 < nd.evolve(Shifted(miss, 1, 1), **SMALL).error < 1001

@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 from tabulate import tabulate
 
-from benchmarks.control.contestants import neat_control, neat_xor, our_control, our_xor
+from benchmarks.control.contestants import OUR_XORS, neat_control, neat_xor, our_control, our_xor
 from benchmarks.control.steps import time_own_tanh, time_steps
 from benchmarks.control.tasks import TASKS
 
@@ -47,10 +47,12 @@ def main() -> None:
     print_table("Microseconds a step", ["inputs", "hidden", "step", "policy", "activate"], rows)
     print_table("Microseconds a network", ["built-in tanh", "user's tanh"], [time_own_tanh()])
 
-    our_xor(0)
     headers = ["solved", "seconds", "neat-python solved", "seconds", "ours / theirs"]
-    times = [(our_xor(seed), neat_xor(seed)) for seed in range(_XOR_SEEDS)]
-    print_table(f"XOR, {_XOR_SEEDS} seeds", headers, [compare(*zip(*times, strict=True))])
+    theirs, rows = list(map(neat_xor, range(_XOR_SEEDS))), []
+    for name, problem in OUR_XORS.items():
+        our_xor(problem, 0)  # loads the compiled code
+        rows.append([name, *compare([our_xor(problem, n) for n in range(_XOR_SEEDS)], theirs)])
+    print_table(f"XOR, {_XOR_SEEDS} seeds", ["problem", *headers], rows)
 
     runs = [(name, seed) for name in options.task for seed in range(options.seeds)]
     results = joblib.Parallel(options.jobs, batch_size=1)(

@@ -75,12 +75,17 @@ def _seconds_to_solve(search: Callable[[], bool]) -> float:
     return time.perf_counter() - start if is_solved else np.inf
 
 
-def our_xor(seed: int) -> float:
+def _xor_loss(network: nd.Network) -> float:
+    return sum((float(network.step(x)[0]) - y) ** 2 for x, y in zip(XOR_X, XOR_Y, strict=True)) / 4
+
+
+OUR_XORS = {"Supervised": nd.Supervised(XOR_X, XOR_Y), "Objective": nd.Objective(_xor_loss, 2, 1)}
+
+
+def our_xor(problem: nd.Problem, seed: int) -> float:
     """Return the seconds to solve XOR, or infinity."""
     limits = {"generations": _XOR_GENERATIONS, "target_error": _XOR_ERROR, "random_state": seed}
-    return _seconds_to_solve(
-        lambda: nd.evolve(nd.Supervised(XOR_X, XOR_Y), **limits).error <= _XOR_ERROR
-    )
+    return _seconds_to_solve(lambda: nd.evolve(problem, **limits).error <= _XOR_ERROR)
 
 
 def neat_xor(seed: int) -> float:

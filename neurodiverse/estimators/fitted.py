@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from deap.tools import Logbook
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -54,7 +55,7 @@ class FittedEnsemble(BaseEstimator, metaclass=ABCMeta):
         Parameters
         ----------
         row : int
-            A row of `front_`; -1 is the last, which has the lowest validation error.
+            A row of `front_`; -1 is the last.
 
         Returns
         -------
@@ -118,6 +119,8 @@ class FittedEnsemble(BaseEstimator, metaclass=ABCMeta):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state.pop("carried", None)
+        if "networks_" in state:  # the first release's pickles have neither
+            state = {"_front": [], "logbook_": Logbook()} | state
         super().__setstate__(state)
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:

@@ -33,9 +33,7 @@ class Contender(NamedTuple):
 
 def find_front(contenders: Sequence[Contender], judge: Judge) -> list[Point]:
     """Return the models that no other beats, smallest first."""
-    points = [
-        Point(one.networks, float(judge.validate(one.forerunner).sum())) for one in contenders
-    ]
+    points = [Point(one.networks, judge.estimate(one.forerunner)) for one in contenders]
     on_front = pareto_front(np.array([(point.size, point.error) for point in points]))
     return sorted((points[position] for position in on_front), key=lambda point: point.size)
 

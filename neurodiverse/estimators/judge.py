@@ -50,6 +50,13 @@ class Judge:
         outputs = np.concatenate([predict(one.genes, self._inputs[0]) for one in ensemble])
         return self._parts(expectations(outputs, self._loss).mean(axis=0))
 
+    def estimate(self, ensemble: Sequence[Network]) -> float:
+        """Return the error that `validate` adds up to, as a forecast for new rows."""
+        parts = self.validate(ensemble)
+        # Getting a few rows right proves little, so a classifier is charged one row of guessing.
+        guess = float(self._targets.var(axis=0).mean()) if self._loss == "log" else 0.0
+        return float(parts.sum() + guess / len(parts))
+
     def _error(self, predictions: Floats) -> float:
         return float(self._parts(predictions).sum())
 

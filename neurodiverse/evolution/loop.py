@@ -28,6 +28,7 @@ from neurodiverse.problems import (
     Problem,
     Supervised,
     check_problem,
+    is_sampled,
     sampling,
     threaded,
 )
@@ -187,7 +188,7 @@ def _referee(settings: Settings, n_jobs: int | None) -> Iterator[Referee]:
             toolbox.refine(children, problem)
         return children
 
-    if isinstance(problem, BlackBox) and evaluate == problem.evaluate:
+    if is_sampled(problem) and evaluate == problem.evaluate:
         with sampling(problem, n_jobs) as sample:
             yield Racer(problem, sample, refine)
     else:

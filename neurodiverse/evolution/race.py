@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from neurodiverse.evolution.pareto import best_first, first_errors
+from neurodiverse.evolution.pareto import best_first, first_errors, pareto_front
 from neurodiverse.network import Errors, Indices, Population
 from neurodiverse.problems import WORST, Sampler, draw_seeds
 
@@ -15,8 +15,8 @@ FEWEST_SAMPLES: Rounds = ((4, 2), (16, 5), (64, 8))
 FEWEST_CALLS: Rounds = ((8, 12),)
 
 _WINNER_SAMPLES = 8
-_SCOUTED = 12
-_FRONT_SAMPLES = 4
+_SCOUTED = 12  # seeds for each hard one
+_CONTENDER_SAMPLES, _FRONT_SAMPLES = 3, 12
 _CERTAINTY = 3  # standard errors
 _MOST_CHECKS = 256
 
@@ -26,10 +26,10 @@ def hard_seeds(
 ) -> list[int]:
     """Return from one to `most` new seeds on which a network does badly.
 
-    A child that mends a rare failure can show it only where its parent fails.
+    A child that mends a rare weakness can show it only where its parent is weak.
     """
-    seeds = draw_seeds(_SCOUTED, rng)
-    errors = first_errors(sample(champion, seeds)[0])
+    seeds = draw_seeds(_SCOUTED * most, rng)
+    errors = sample(champion, seeds)[0]
     n_hard = np.clip((errors > errors.min()).sum(), 1, most)
     return [seeds[position] for position in best_first(-errors)[:n_hard]]
 
@@ -42,7 +42,7 @@ def race(
     rounds: Rounds,
     rng: np.random.Generator,
 ) -> Errors:
-    """Estimate every network's error, and the better ones' more closely.
+    """Rank networks by how far they get, and estimate their errors.
 
     Parameters
     ----------
@@ -57,37 +57,52 @@ def race(
     rng : numpy.random.Generator
     """
     scores = sample(runners, heat)
-    if scores.ndim == 3:  # with several objectives, there are no stragglers to spare
-        more = sample(runners, draw_seeds(_FRONT_SAMPLES - 1, rng))
-        return np.asarray(np.hstack([scores, more]).mean(axis=1))
-    errors: Errors = scores.mean(axis=1)
-    errors[:n_seeded] = errors.min()
-    running = np.arange(len(runners))
+    if scores.ndim == 3:
+        return _race_for_the_front(sample, runners, rng)
+    if (scores == scores[0]).all():  # the heat told no networks apart
+        scores = sample(runners, draw_seeds(len(heat), rng))
+    lags = _lags(scores)
+    lags[:n_seeded] = 0
+    order = best_first(lags)
+    scores = scores[order]
     for number, (share, n_samples) in enumerate(rounds, 1):
-        ahead = best_first(errors[running])[: math.ceil(len(runners) / share)]
-        running = running[ahead]
+        running = order[: math.ceil(len(runners) / share)]
         n_held_out = _WINNER_SAMPLES * (number == len(rounds))
         more = sample(runners.take(running), draw_seeds(n_samples + n_held_out, rng))
-        scores = np.hstack([scores[ahead], more[:, :n_samples]])
-        _revise(errors, running, _cautious_means(scores))
+        scores = np.hstack([scores[: len(running)], more[:, :n_samples]])
+        lags[running] = _lags(scores)
+        places = best_first(lags[running])
+        running[:], scores, held_out = running[places], scores[places], more[places, n_samples:]
     # The samples that made a winner flatter it, so its error comes from others alone.
-    winner = [errors[running].argmin()]
-    _revise(errors, running[winner], more[winner, n_samples:].mean(axis=1))
+    is_fair = held_out.min(axis=0) < WORST
+    return _in_order(held_out[0, is_fair].mean() if is_fair.any() else WORST, lags, order)
+
+
+def _lags(scores: Errors) -> Errors:
+    """Return how far each network's mean is behind the leader's, given a column for each seed."""
+    behind = scores - scores.min(axis=0)  # so that a seed which is awful for all drowns nothing
+    lags: Errors = behind.mean(axis=1)
+    if behind.shape[1] > 1:  # the erratic ones have had the most luck
+        own_luck = behind - np.median(behind, axis=0)
+        lags += own_luck.std(axis=1, ddof=1) / math.sqrt(behind.shape[1])
+    return lags - float(lags.min())
+
+
+def _in_order(winning: float, lags: Errors, order: Indices) -> Errors:
+    """Return errors that start from the winner's, and rise strictly from each place to the next."""
+    rising = winning + np.maximum.accumulate(lags[order])
+    rising += 2 * np.arange(len(order)) * np.spacing(np.maximum(abs(winning), np.abs(rising)))
+    return np.minimum(rising, WORST)[np.argsort(order)]
+
+
+def _race_for_the_front(sample: Sampler, runners: Population, rng: np.random.Generator) -> Errors:
+    """Score all a few times, and then anew, and at length, whichever seem to be on the front."""
+    errors: Errors = sample(runners, draw_seeds(_CONTENDER_SAMPLES, rng)).mean(axis=1)
+    seeds, confirmed = draw_seeds(_FRONT_SAMPLES, rng), np.zeros(0, np.intp)
+    while len(doubtful := np.setdiff1d(pareto_front(errors), confirmed)):
+        errors[doubtful] = sample(runners.take(doubtful), seeds).mean(axis=1)
+        confirmed = np.append(confirmed, doubtful)
     return errors
-
-
-def _cautious_means(scores: Errors) -> Errors:
-    """Add each network's standard error, since the erratic ones have had the most luck."""
-    own_luck = scores - np.median(scores, axis=0)
-    margins = own_luck.std(axis=1, ddof=1) / math.sqrt(scores.shape[1])
-    return np.asarray(np.minimum(scores.mean(axis=1) + margins, WORST))
-
-
-def _revise(errors: Errors, running: Indices, means: Errors) -> None:
-    """Give some networks better estimates, and move the others' as far, but not into the lead."""
-    errors += np.median(means - errors[running])
-    np.clip(errors, np.nextafter(means.min(), np.inf), WORST, out=errors)
-    errors[running] = means
 
 
 def is_surely_within(

@@ -17,8 +17,9 @@ from neurodiverse.evolution.race import (
 )
 from neurodiverse.evolution.state import Result
 from neurodiverse.network import Errors, Genes, Population
-from neurodiverse.problems import BlackBox, Sampler, Scorer, draw_seeds
+from neurodiverse.problems import BlackBox, Sampler, Scorer, draw_seeds, matched
 
+_ROUNDING = 3e-7  # of a float32 sum, whose order may depend on the batch
 _ELDERS = 8  # one parent in so many runs again; the others retire
 _SEEDED = 3  # one elder in so many passes the heat, which is chosen to be hard on them
 _PROBED = 4  # networks of the first generation that are scored twice
@@ -110,7 +111,7 @@ class Racer(Referee):
         leaders = best_first(errors)[: 1 if state else _PROBED]
         everyone = _together(children, state.population) if state else children
         again = self._once(everyone.take(leaders), rng)
-        return np.allclose(again, errors[leaders], rtol=1e-5, atol=0)
+        return np.allclose(again, errors[leaders], rtol=_ROUNDING, atol=0)
 
     def _once(self, networks: Population, rng: np.random.Generator) -> Errors:
         return self._counted(networks, draw_seeds(1, rng))[:, 0]
@@ -121,9 +122,7 @@ class Racer(Referee):
 
 
 def _joined(errors: Errors, state: Result | None) -> Errors:
-    if state and errors.shape[1:] != state.errors.shape[1:]:
-        raise ValueError("The number of objectives must not change during a run.")
-    return np.concatenate([errors, state.errors]) if state else errors
+    return np.concatenate(matched([errors, state.errors])) if state else errors
 
 
 def _together(first: Population, second: Population) -> Population:

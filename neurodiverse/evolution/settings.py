@@ -40,7 +40,8 @@ class Settings:
     def evaluate(self) -> Scorer:
         """What scores networks, without changing them."""
         evaluate: Scorer = getattr(self.toolbox, "evaluate", self.problem.evaluate)
-        return evaluate
+        is_bare = isinstance(evaluate, partial) and not (evaluate.args or evaluate.keywords)
+        return evaluate.func if is_bare else evaluate  # type: ignore[attr-defined]
 
     def spelled(self) -> dict[str, str]:
         """Spell each setting, before the run draws from `rng`. Those not given are left out."""

@@ -22,6 +22,7 @@ from neurodiverse.problems import (
     Scorer,
     check_problem,
     draw_seeds,
+    is_sampled,
     sampling,
     threaded,
 )
@@ -167,7 +168,7 @@ def sample_signature(
 
 @contextmanager
 def _scoring(problem: Problem, n_jobs: int | None, rng: np.random.Generator) -> Iterator[Scorer]:
-    if isinstance(problem, BlackBox):
+    if is_sampled(problem):
         with sampling(problem, n_jobs) as sample:
             yield lambda population: sample(population, draw_seeds(1, rng))[:, 0]
     else:

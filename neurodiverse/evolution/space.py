@@ -21,10 +21,10 @@ class Rules(NamedTuple):
     """A search space as kernels read it."""
 
     min_hidden: int
-    first_memory: int  # the source at which the true inputs end
     n_hidden_pairs: int
     pairs: NDArray[np.int32]  # function numbers: the hidden neurons' choices, then the outputs'
     allowed: NDArray[np.bool_]  # the same as a table: hidden or output, activation, output function
+    first_memory: int = 0  # the source at which the true inputs end
 
 
 @dataclass(frozen=True)
@@ -69,11 +69,11 @@ class SearchSpace:
         numbers = np.array([(ACTIVATIONS.number(a), OUTPUTS.number(o)) for a, o in pairs], np.int32)
         allowed = np.zeros((2, len(ACTIVATIONS), len(OUTPUTS)), bool)
         allowed[np.repeat([0, 1], [len(self.pool), len(pairs) - len(self.pool)]), *numbers.T] = True
-        return Rules(int(self.min_hidden), int(self.n_inputs), len(self.pool), numbers, allowed)
+        return Rules(int(self.min_hidden), len(self.pool), numbers, allowed, int(self.n_inputs))
 
-    def __getstate__(self) -> dict[str, Any]:
-        # The rules hold function numbers, which may differ in another process.
-        return {name: value for name, value in vars(self).items() if name != "rules"}
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The rules hold function numbers, which may have been others where they were pickled.
+        vars(self).update({name: value for name, value in state.items() if name != "rules"})
 
     @property
     def _dimensions(self) -> tuple[int, int, int]:

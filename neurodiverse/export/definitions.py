@@ -10,7 +10,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from neurodiverse.export.terms import NEUTRAL, Term, Value, is_term, walk
+from neurodiverse.export.terms import NEUTRAL, Term, Value, as_number, is_term, walk
 from neurodiverse.functions import Function
 from neurodiverse.network import Floats
 
@@ -31,6 +31,8 @@ class _Scalar(Term):
 
     @classmethod
     def apply(cls, op: str, *args: Any) -> Any:
+        if op in _FOLDS:
+            args = tuple(as_number(arg, cls) for arg in args)
         if op in _FOLDS and is_term(args[1], "item") and (run := _longer_run(op, *args)):
             return cls("run", op, *run)
         links = {arg.args[1] for arg in args if is_term(arg, "item")}
@@ -72,7 +74,7 @@ def call(function: Function, *args: Any) -> Any:
     """Run a definition on terms."""
     try:
         value = function.value(*args)
-        return value if isinstance(value, Term) else float(value)
+        return as_number(value, type(value)) if isinstance(value, Term) else float(value)
     except (TypeError, AttributeError, IndexError, ValueError) as error:
         raise ValueError(f"The function {function.name!r} cannot be exported: {error}.") from error
 

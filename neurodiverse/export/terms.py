@@ -57,6 +57,9 @@ class Term:
     @classmethod
     def apply(cls, op: str, *args: Any) -> Any:
         """Return an operation's term, or something simpler that has the same value."""
+        if op != "bitwise_and":
+            kept = int(op == "where")
+            args = (*args[:kept], *(as_number(arg, cls) for arg in args[kept:]))
         first, last = args[0], args[-1]
         if not any(isinstance(arg, Term) for arg in args):
             with np.errstate(all="ignore"):
@@ -83,6 +86,9 @@ class Term:
     __pow__, __and__ = _operator("power"), _operator("bitwise_and")
     __hash__ = object.__hash__
 
+    def __or__(self, other: Any) -> Any:
+        return self + other > 0
+
     def __neg__(self) -> Any:
         return self.apply("negative", self)
 
@@ -106,6 +112,13 @@ class Term:
         if low == high:
             return low
         return self.apply("minimum", self.apply("maximum", self, low), high)
+
+
+def as_number(value: Any, kind: type[Term] = Term) -> Any:
+    """Return a condition as 1 or 0, and any other value as it is."""
+    inner = value.args[0] if is_term(value, "item") else value
+    is_condition = isinstance(inner, Term) and inner.op in CONDITIONS
+    return kind.apply("where", value, 1.0, 0.0) if is_condition else value
 
 
 def _as_value(operand: Any) -> Any:

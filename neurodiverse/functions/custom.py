@@ -1,9 +1,9 @@
 """Users' own functions: registering them, and carrying them to other processes."""
 
-import functools
 import inspect
 import threading
 from collections.abc import Iterable
+from types import CellType, FunctionType
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -21,7 +21,7 @@ from neurodiverse.simd import Lanes
 D = TypeVar("D", bound=Definition)
 
 _VOCABULARY = (
-    "Use + - * /, ** with a whole number, comparisons, &, abs, and NumPy's where, minimum, "
+    "Use + - * /, ** with a whole number, comparisons, &, |, abs, and NumPy's where, minimum, "
     "maximum, abs, sqrt, rint, exp, log, sin, cos and tanh"
 )
 _REGISTERING = threading.RLock()  # a worker's threads may all receive a function at once
@@ -99,6 +99,7 @@ def _register(kind: str, name: Any, value: Any, derivative: Any) -> None:
     registry = ACTIVATIONS if kind == ACTIVATIONS.kind else OUTPUTS
     try:
         with _REGISTERING:
+            value, derivative = _frozen(value, {}), _frozen(derivative, {})
             probe = trials.check(registry, value, derivative)
             if not _is_known(registry, name, probe, derivative is not None):
                 recipe = cloudpickle.dumps((kind, name, value, derivative))
@@ -129,20 +130,30 @@ def _add(
 ) -> None:
     is_activation = registry is ACTIVATIONS
     adapt = _pass_back_links if is_activation else _with_fixed_shape
-    slopes = derivative and inline(adapt(_compilable(derivative)))
+    slopes = derivative and inline(adapt(derivative))
     has_centres = is_activation and trials.reads_centres(value)
-    function = Function(name, _compilable(value), slopes, False, has_centres, recipe, probe)
+    function = Function(name, value, slopes, False, has_centres, recipe, probe)
     compiled.add(registry, function)
 
 
-@functools.cache
-def _compilable(function: Definition) -> Definition:
-    """Let compiled code call a function, and the user's helpers that it calls."""
-    names = inspect.getclosurevars(function)
-    for callee in (names.globals | names.nonlocals).values():  # type: ignore[operator]
-        if inspect.isfunction(callee) and not callee.__module__.startswith(np.__name__):
-            _compilable(callee)
-    return inline(function)
+def _frozen(function: Any, copies: dict[Any, Any]) -> Any:
+    """Copy a function, and the helpers that it calls, with the values that their names have now.
+
+    Compiled code keeps those values, so exports and workers must see the same ones.
+    """
+    if isinstance(function, np.ndarray):
+        return function.copy()
+    if not inspect.isfunction(function) or str(function.__module__).startswith("numpy"):
+        return function
+    if function not in copies:
+        names, code = inspect.getclosurevars(function), function.__code__
+        cells = tuple(CellType() for _ in code.co_freevars)
+        copy = FunctionType(code, dict(function.__globals__), None, function.__defaults__, cells)
+        copies[function] = inline(copy)
+        copy.__globals__.update({key: _frozen(one, copies) for key, one in names.globals.items()})
+        for key, cell in zip(code.co_freevars, cells, strict=True):
+            cell.cell_contents = _frozen(names.nonlocals[key], copies)
+    return copies[function]
 
 
 def _with_fixed_shape(derivative: Definition) -> Definition:

@@ -1,7 +1,6 @@
 """Trying a user's definition in plain NumPy, before compiled code that checks nothing runs it."""
 
 import operator
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,13 @@ from neurodiverse.functions.records import Definition, Registry
 
 Values = NDArray[np.float64]
 
-_LINK_COUNTS = (1, 2, 3, 8)
 _STEP = 1e-6
-# Saved files hold results on these numbers, which must therefore never change.
+_MANY_COUNTS = (*range(1, 41), 64, 65, 257)  # of links, which the values are tried on
+_FEW_COUNTS = (1, 2, 3, 8)  # and the slopes
+# Saved files hold probes, so these numbers and the cases must never change.
 _ROWS = 12
 _SHAPE = 0.7
+_PROBED = ((1, 0.03, 0.2), (2, 1.0, _SHAPE), (3, 8.0, 1.5), (8, 300.0, -1.0))  # links, size, shape
 
 
 class _Links:
@@ -37,11 +38,15 @@ def check(
     is_activation = registry.kind == "activation"
     try:
         with np.errstate(all="ignore"):
-            results = [_run(value, *case) for case in _cases(is_activation)]
-            if not np.isfinite(results).all():
-                raise ValueError("it gives NaN or infinity for some numbers between -4 and 4")
-            for case in _cases(is_activation) if derivative else ():
-                _check_slopes(value, derivative, case)
+            for n in _MANY_COUNTS:
+                if not np.isfinite(_run(value, *_case(is_activation, n))).all() and n <= 8:
+                    raise ValueError("it gives NaN or infinity for some numbers between -4 and 4")
+            for n in _FEW_COUNTS if derivative else ():
+                _check_slopes(value, derivative, _case(is_activation, n))
+            probe = [
+                _run(value, *_case(is_activation, n, size), shape=shape)
+                for n, size, shape in _PROBED
+            ]
     except (TypeError, IndexError, AttributeError, NameError) as error:
         arguments = "x, w, c, n" if is_activation else "a, shape"
         raise ValueError(f"it must take ({arguments}) for many rows at once: {error}") from error
@@ -49,30 +54,30 @@ def check(
         if "truth value" in str(error):
             raise ValueError("it works on many rows at once, so use np.where, not `if`") from error
         raise
-    return tuple(results[-1].tolist())
+    return tuple(np.nan_to_num(probe, posinf=0, neginf=0).ravel().tolist())
 
 
 def reads_centres(activation: Definition) -> bool:
     """Tell whether an activation depends on its links' centres."""
-    x, w, c = list(_cases(is_activation=True))[-1]
+    x, w, c = _case(True, 8)
     with np.errstate(all="ignore"):
         return not np.array_equal(_run(activation, x, w, c), _run(activation, x, w, c + 0.3))
 
 
-def _cases(is_activation: bool) -> Iterator[list[Values]]:
-    """Yield ``[x, w, c]`` for several numbers of links, or else ``[a]``."""
-    for n in _LINK_COUNTS:
-        scattered = np.sin(np.arange(1.0, 1 + n * (_ROWS + 2)) ** 2).reshape(-1, n)
-        x, w, c = 2 * scattered[2:].T, scattered[0], scattered[1]
-        yield [x, w, c] if is_activation else [2 * x[0]]
+def _case(is_activation: bool, n: int, size: float = 1.0) -> list[Values]:
+    """Return ``[x, w, c]`` for `n` links, or else ``[a]``."""
+    scattered = np.sin(np.arange(1.0, 1 + n * (_ROWS + 2)) ** 2).reshape(-1, n)
+    x, w, c = 2 * size * scattered[2:].T, scattered[0], scattered[1]
+    return [x, w, c] if is_activation else [2 * x[0]]
 
 
-def _arguments(*case: Values) -> tuple[Any, ...]:
-    return (*map(_Links, case), len(case[0])) if len(case) > 1 else (case[0].copy(), _SHAPE)
+def _arguments(*case: Values, shape: float = _SHAPE) -> tuple[Any, ...]:
+    copies = list(map(np.copy, case))  # a definition may work in place
+    return (*map(_Links, copies), len(case[0])) if len(case) > 1 else (*copies, shape)
 
 
-def _run(value: Definition, *case: Values) -> Values:
-    return np.full(_ROWS, value(*_arguments(*map(np.copy, case))), np.float64)
+def _run(value: Definition, *case: Values, shape: float = _SHAPE) -> Values:
+    return np.full(_ROWS, value(*_arguments(*case, shape=shape)), np.float64)
 
 
 def _check_slopes(value: Definition, derivative: Any, case: list[Values]) -> None:

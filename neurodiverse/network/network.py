@@ -192,7 +192,8 @@ class Population(_Networks):
         positions = np.arange(len(self))[index]
         if positions.ndim:
             return self.take(positions)
-        return Network(self.take([positions]).genes, self.recurrent)
+        one = slice(int(positions), int(positions) + 1)
+        return Network(self.genes.map(lambda array: array[one].copy()), self.recurrent)
 
     def __iter__(self) -> Iterator[Network]:
         return (self[index] for index in range(len(self)))

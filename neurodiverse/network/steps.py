@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from neurodiverse.checks import NotFiniteError
 from neurodiverse.jit import helper, kernel
 from neurodiverse.network.genes import Floats, Genes, Indices, blank_genes, dimensions
 from neurodiverse.network.plan import Plan, blank_plan, count_values, forward, list_links
@@ -127,7 +128,8 @@ class Stepper:
         except (TypeError, ValueError):
             fits = False
         if not (fits and _step(self._parcel)):
-            raise ValueError(f"x must be {len(self._inputs)} finite numbers, not {x!r}.")
+            kind = NotFiniteError if fits else ValueError
+            raise kind(f"x must be {len(self._inputs)} finite numbers, not {x!r}.")
         return self._outputs.copy()
 
 

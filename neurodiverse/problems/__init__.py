@@ -1,7 +1,14 @@
 """Problems: the things that score a population."""
 
-from neurodiverse.problems.blackbox import BlackBox, draw_seeds
-from neurodiverse.problems.problem import WORST, Problem, Scorer, check_problem, finite_errors
+from neurodiverse.problems.blackbox import BlackBox, draw_seeds, is_sampled
+from neurodiverse.problems.problem import (
+    WORST,
+    Problem,
+    Scorer,
+    check_problem,
+    finite_errors,
+    matched,
+)
 from neurodiverse.problems.supervised import Supervised
 from neurodiverse.problems.workers import Sampler, sampling, threaded
 
@@ -15,6 +22,8 @@ __all__ = [
     "check_problem",
     "draw_seeds",
     "finite_errors",
+    "is_sampled",
+    "matched",
     "sampling",
     "threaded",
 ]

@@ -120,25 +120,25 @@ wrap, _unwrap = packaging(_EXAMPLE)
 
 @kernel
 def act(parcel: Parcel) -> bool:
-    """Decide the live episodes' actions, given wrapped `Agents`; False if they saw a NaN."""
+    """Decide the live episodes' actions, given wrapped `Agents`; or none, if one saw a NaN."""
     agents = _unwrap(parcel)
     n_networks, n_lanes, n_inputs = agents.steps.inputs.shape
-    mode, is_finite = flush_denormals(), True
     for network in range(n_networks):
-        first, is_needed = network * n_lanes, False
         for lane in range(n_lanes):
-            if agents.is_live[first + lane]:
-                is_needed = True
-                for i in range(n_inputs):
-                    x = agents.observations[first + lane, i]
-                    is_finite &= np.isfinite(x)
-                    agents.steps.inputs[network, lane, i] = (x - agents.centre[i]) / agents.scale[i]
-        if is_needed and is_finite:
+            episode, inputs = network * n_lanes + lane, agents.steps.inputs[network, lane]
+            for i in range(n_inputs * agents.is_live[episode]):
+                if not np.isfinite(agents.observations[episode, i]):
+                    return False
+                inputs[i] = (agents.observations[episode, i] - agents.centre[i]) / agents.scale[i]
+    mode = flush_denormals()
+    for network in range(n_networks):
+        first = network * n_lanes
+        if agents.is_live[first : first + n_lanes].any():
             advance(agents.steps, network)
             for lane in range(n_lanes):
                 _decide(agents, first + lane, agents.steps.outputs[network, lane])
     restore_denormals(mode)
-    return is_finite
+    return True
 
 
 @helper

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class BlackBox(ABC):
     def evaluate(
         self, population: Population | Network, n_samples: int | None = None, random_state: Seed = 0
     ) -> Errors:
-        """Score networks, all on the same samples.
+        """Score networks on the same seeds; in a vector environment, each has its own.
 
         Parameters
         ----------
@@ -56,6 +57,11 @@ class BlackBox(ABC):
         networks = Population(population.genes, population.recurrent)
         errors = self.sample(networks, draw_seeds(n_samples, as_generator(random_state)))
         return np.asarray(errors.mean(axis=1))
+
+
+def is_sampled(problem: object) -> TypeGuard[BlackBox]:
+    """Tell whether a problem is scored through `BlackBox.sample`, and not in a user's own way."""
+    return isinstance(problem, BlackBox) and type(problem).evaluate is BlackBox.evaluate
 
 
 def draw_seeds(n: int, rng: np.random.Generator) -> list[int]:

@@ -1,5 +1,6 @@
 """Maximising the reward in a Gymnasium environment."""
 
+import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -19,12 +20,16 @@ from neurodiverse.simd import WIDTH
 try:
     import gymnasium
 
-    from neurodiverse.problems.spaces import explore, read_actions
+    from neurodiverse.problems.spaces import explore, leaves_no_trace, read_actions
 except ImportError as error:
     raise ImportError('Control needs Gymnasium: pip install "neurodiverse[control]"') from error
 
 _PLAIN_AT_ONCE, _VECTOR_AT_ONCE = 64, 1024  # episodes
 _STEPS_WITHOUT_LIMIT = 10_000
+_IGNORES_SEED = (
+    "The environment ignores the seed given to reset. Runs cannot be repeated, and each Control "
+    "scales its observations a little differently, so save the policy and not just its network."
+)
 
 
 class Control(BlackBox):
@@ -36,8 +41,8 @@ class Control(BlackBox):
         An id, or a function that makes a new environment each time it is called. Observations must
         be a ``Box``, and actions ``Discrete`` or a ``Box`` of floats.
     max_steps : int, optional
-        Cut episodes off after this many steps. By default the environment's registered time limit
-        holds, or 10,000 steps if it has none.
+        The most steps in an episode; for an id, it replaces the registered time limit. By default
+        that limit holds, or 10,000 steps if there is none.
 
     Attributes
     ----------
@@ -58,15 +63,21 @@ class Control(BlackBox):
     def __init__(self, env: str | Callable[[], Any], *, max_steps: int | None = None) -> None:
         if max_steps is not None:
             check_integer("max_steps", max_steps, 1)
-        self._make, self._vector_spec = _makers(env)
+        self._make, self._vector_spec = _makers(env, max_steps)
         self._start_stock()
+        self._reuses = True
         with self._environments(2) as (first, second):
             if not isinstance(first, gymnasium.Env):
                 raise TypeError(f"The function must return a gymnasium.Env, not {first!r:.100}.")
             if first.unwrapped is getattr(second, "unwrapped", None):
                 raise ValueError("The function must make a new environment each time.")
             self._actions = read_actions(first.action_space)
-            self._observations, self._random_reward = explore(first)
+            self._observations, self._trace = explore(first)
+            # A wrapper that normalises, say, would make each episode depend on those before it.
+            self._reuses = leaves_no_trace(first, second)
+            if not self._reuses and explore(self._make())[1] != self._trace:
+                self._trace = ""
+                warnings.warn(_IGNORES_SEED, stacklevel=2)
         self._name = first.spec.id if first.spec else type(first.unwrapped).__name__
         self._limit = max_steps or _time_limit(first) or _STEPS_WITHOUT_LIMIT
         self.n_inputs, self.n_outputs = self._observations.centre.size, self._actions.n_outputs
@@ -92,8 +103,7 @@ class Control(BlackBox):
 
     def identity(self) -> str:
         """Return what a checkpoint knows this problem by: its name, and how it met chance."""
-        met = np.append(self._observations.scale, self._random_reward)
-        return f"{self._name} {self._limit} {np.char.mod('%.5g', met).tolist()}"
+        return f"{self._name} {self._limit} {self._trace}"
 
     def sample(self, population: Population, seeds: Sequence[int]) -> Errors:
         """Play an episode for each network and seed; see `BlackBox.sample`."""
@@ -102,7 +112,7 @@ class Control(BlackBox):
         for lanes in _slices(len(seeds), WIDTH):
             for rows in _slices(len(population), at_once // len(seeds[lanes])):
                 totals[rows, lanes] = self._play(population[rows], seeds[lanes])
-        return finite_errors(-totals, len(population))
+        return finite_errors(-totals.ravel(), totals.size).reshape(totals.shape)
 
     def _play(self, networks: Population, seeds: Sequence[int]) -> Errors:
         rules = self._observations, self._actions, self._limit
@@ -127,7 +137,8 @@ class Control(BlackBox):
                     envs.append(self._make())
             yield envs
         finally:
-            self._stock.extend(env for env in envs if isinstance(env, gymnasium.Env))
+            envs = [env for env in envs if isinstance(env, gymnasium.Env)]
+            (self._stock.extend if self._reuses else _close_all)(envs)
 
     def _start_stock(self) -> None:
         self._stock: list[Any] = []
@@ -141,7 +152,7 @@ class Control(BlackBox):
         self._start_stock()
 
 
-def _makers(env: Any) -> tuple[Callable[[], Any], Any]:
+def _makers(env: Any, max_steps: int | None) -> tuple[Callable[[], Any], Any]:
     """Return what makes a plain environment, and the spec of a native vector one if it serves."""
     if not isinstance(env, str):
         if not callable(env):
@@ -151,7 +162,9 @@ def _makers(env: Any) -> tuple[Callable[[], Any], Any]:
             )
         return env, None
     # A worker may not have the id registered, but a spec carries all that is needed.
-    with closing(gymnasium.make(env, disable_env_checker=True)) as first:
+    with closing(
+        gymnasium.make(env, max_episode_steps=max_steps, disable_env_checker=True)
+    ) as first:
         spec: Any = first.spec
     make = partial(gymnasium.make, spec, disable_env_checker=True)
     if spec.vector_entry_point is None or spec.additional_wrappers:

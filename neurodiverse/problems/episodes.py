@@ -31,28 +31,28 @@ class Episodes:
         self._agents = blank_agents(genes, n_each, observations, actions)
         self._parcel, self._actions, self._limit = wrap(self._agents), actions, limit
         self._seen = self._agents.observations.reshape(len(self), *observations.centre.shape)
+        self._penalties = np.zeros(len(self))
 
     def __len__(self) -> int:
         return len(self._agents.is_live)
 
     def play_apart(self, envs: Sequence[Any], seeds: Sequence[int]) -> Doubles:
         """Play each episode in an environment of its own, and return the total rewards."""
-        seen, totals = self._seen, [0.0] * len(self)
+        seen, is_live, totals = self._seen, self._agents.is_live, [np.float64(0)] * len(self)
         for episode, (env, seed) in enumerate(zip(envs, seeds, strict=True)):
             seen[episode] = env.reset(seed=seed)[0]
-        live = {episode: env.step for episode, env in enumerate(envs)}
+        steps = [env.step for env in envs]
         for _ in range(self._limit):
-            actions = self._act()
-            actions = actions.tolist() if isinstance(self._actions, Choice) else actions
-            for episode, step in list(live.items()):
-                seen[episode], reward, terminated, truncated, _ = step(actions[episode])
-                totals[episode] += float(reward)
-                if terminated or truncated:
-                    del live[episode]
-                    self._agents.is_live[episode] = False
+            actions, live = self._act(), is_live.nonzero()[0].tolist()
             if not live:
                 break
-        return np.array(totals)
+            actions = actions.tolist() if isinstance(self._actions, Choice) else actions
+            for episode in live:
+                seen[episode], reward, terminated, truncated, _ = steps[episode](actions[episode])
+                totals[episode] += reward
+                if terminated or truncated:
+                    is_live[episode] = False
+        return self._penalties + [total.item() for total in totals]
 
     def play_together(self, vector: Any, seed: int) -> Doubles:
         """Do the same in a vector environment, ignoring whatever follows each first episode."""
@@ -64,12 +64,14 @@ class Episodes:
             is_live[np.logical_or(terminated, truncated)] = False
             if not is_live.any():
                 break
-        return totals
+        return self._penalties + totals
 
     def _act(self) -> Any:
         """Return the actions in a new array, since an environment may keep them."""
-        if not act(self._parcel):
-            raise ValueError("The environment gave an observation that holds NaN or infinity.")
+        if not act(self._parcel):  # a policy drove its simulation out of all bounds
+            is_broken = self._agents.is_live & ~np.isfinite(self._agents.observations).all(axis=1)
+            self._agents.is_live[is_broken], self._penalties[is_broken] = False, np.nan
+            act(self._parcel)
         if isinstance(self._actions, Choice):
             return self._agents.choices.copy()
         bound = self._actions.low

@@ -2,15 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from neurodiverse.checks import check_integer
-from neurodiverse.network import Errors, Population
+from neurodiverse.checks import NotFiniteError, check_integer
+from neurodiverse.network import Errors, Network, Population
 from neurodiverse.problems.blackbox import BlackBox
-from neurodiverse.problems.problem import finite_errors
+from neurodiverse.problems.problem import finite_errors, matched
 
 
 class Objective(BlackBox):
@@ -26,7 +25,7 @@ class Objective(BlackBox):
     n_inputs, n_outputs : int
     vectorized : bool, default False
         Call ``loss(population)`` instead, with any number of networks. It returns an array of shape
-        (n_networks,) or (n_networks, n_objectives).
+        (n_networks,) or (n_networks, n_objectives), or a tuple with an array for each objective.
     noisy : bool, optional
         Whether a network's loss varies from call to call. By default the best networks are scored
         again in each generation to find out.
@@ -66,24 +65,42 @@ class Objective(BlackBox):
 
     def sample(self, population: Population, seeds: Sequence[int]) -> Errors:
         """Call the loss for each network and seed; see `BlackBox.sample`."""
-        return np.stack([self._call(population, seed) for seed in seeds], axis=1)
+        return np.stack(matched([self._call(population, seed) for seed in seeds]), axis=1)
 
     def _call(self, population: Population, seed: int) -> Errors:
         # The loss gets copies, so that it can neither change the run nor leave memory behind.
         extra = {"seed": seed} if self._takes_seed else {}
         if self.vectorized:
             returned = self.loss(population[:], **extra)
+            errors = _numbers(returned).T if isinstance(returned, tuple) else _numbers(returned)
         else:
-            returned = [self.loss(network, **extra) for network in population]
-        with suppress(ValueError):  # rows of different lengths
-            errors = np.asarray(returned)
-            if errors.dtype.kind in "biuf" and errors.shape[:1] == (len(population),):
-                is_single = errors.size == len(population)
-                return finite_errors(errors.ravel() if is_single else errors, len(population))
-        raise ValueError(
-            "The loss must return a number, or always the same few numbers, for each network. "
-            f"For {len(population)} networks it returned {returned!r:.200}"
-        )
+            errors = _rows([self._call_one(network, extra) for network in population])
+        return finite_errors(errors, len(population))
+
+    def _call_one(self, network: Network, extra: dict[str, int]) -> Errors:
+        try:
+            returned = self.loss(network, **extra)
+        except NotFiniteError:  # the network drove the user's simulation out of all bounds
+            returned = np.inf
+        parts = returned if isinstance(returned, tuple | list) else [returned]
+        return np.concatenate([np.zeros(0), *(_numbers(part).ravel() for part in parts)])
+
+
+def _numbers(returned: Any) -> Errors:
+    if (values := np.asarray(returned)).dtype.kind not in "biuf":
+        raise ValueError(f"The loss must return a number, or several, not {returned!r:.200}.")
+    return values.astype(np.float64)
+
+
+def _rows(rows: list[Errors]) -> Errors:
+    """Stack the networks' errors. A lone NaN or infinity stands for all the objectives."""
+    counts = {len(row) for row in rows if len(row) != 1 or np.isfinite(row[0])}
+    if len(counts) > 1:
+        raise ValueError(f"The loss must return a number, or always as many, not {sorted(counts)}.")
+    errors = np.empty((len(rows), max(counts, default=1)))
+    for position, row in enumerate(rows):
+        errors[position] = row
+    return errors
 
 
 def _takes_seed(loss: Callable[..., Any]) -> bool:

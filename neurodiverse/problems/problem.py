@@ -1,6 +1,6 @@
 """What evolution asks of a problem."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -52,8 +52,22 @@ def check_fit(problem: Problem, networks: Population | Network) -> None:
 
 
 def finite_errors(errors: ArrayLike, n_networks: int) -> Errors:
-    """Check for an error, or a row of them, for each network; NaN and infinities become `WORST`."""
+    """Check for an error, or a row of them, for each network. One not finite makes all `WORST`."""
     values = np.asarray(errors, np.float64)
     if values.shape[:1] != (n_networks,) or values.ndim > 2 or not values.size:
         raise ValueError(f"Expected one error for each of {n_networks} networks: {values.shape}.")
-    return np.where(np.isfinite(values), np.minimum(values, WORST), WORST)
+    rows = values.reshape(n_networks, -1)
+    rows = np.where(np.isfinite(rows).all(axis=1, keepdims=True), np.minimum(rows, WORST), WORST)
+    return rows[:, 0] if rows.shape[1] == 1 else rows
+
+
+def matched(parts: Sequence[Errors]) -> list[Errors]:
+    """Give some batches of errors the same objectives. One that wholly failed may lack them."""
+    widest = max(parts, key=np.ndim)
+    errors = [
+        np.full((len(part), *widest.shape[1:]), WORST) if (part >= WORST).all() else part
+        for part in parts
+    ]
+    if any(part.shape[1:] != widest.shape[1:] for part in errors):
+        raise ValueError("The number of objectives must not change during a run.")
+    return errors

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import Env, spaces
 
-from neurodiverse.problems.agents import Choice, Observations, Range
+from neurodiverse.problems.agents import Choice, Doubles, Observations, Range
+from neurodiverse.seeding import seeded_globally
 
 MAX_OBSERVED = 4096
 _RANDOM_STEPS = 600
@@ -25,8 +26,8 @@ def read_actions(space: spaces.Space[Any]) -> Choice | Range:
     )
 
 
-def explore(env: Env[Any, Any]) -> tuple[Observations, float]:
-    """Act at random; return a scaling for the observations, and the mean reward."""
+def explore(env: Env[Any, Any]) -> tuple[Observations, str]:
+    """Act at random; return a scaling for the observations, and a summary of what happened."""
     space = env.observation_space
     if not isinstance(space, spaces.Box):
         raise ValueError(
@@ -37,7 +38,7 @@ def explore(env: Env[Any, Any]) -> tuple[Observations, float]:
         raise ValueError(
             f"An observation may hold up to {MAX_OBSERVED:,} numbers, not {space.low.size:,}."
         )
-    seen, rewards = _random_steps(env)
+    seen, rewards = _random_steps(env, _RANDOM_STEPS)
     if seen.shape[1:] != space.shape or not np.isfinite(seen).all():
         raise ValueError(f"The environment's observations are not finite numbers of {space}.")
     # A good policy goes further afield than chance does, unless the bounds are only a formality.
@@ -48,20 +49,33 @@ def explore(env: Env[Any, Any]) -> tuple[Observations, float]:
     scale = np.where(scale > 1e-12 * np.abs(mean), scale, 1.0)
     # Zero tends to mean something, such as upright or at rest, so it stays if it is near.
     centre = np.where(np.abs(mean) < 2 * scale, 0.0, mean)
-    return Observations(centre, scale), float(np.mean(rewards))
+    return Observations(centre, scale), " ".join(
+        np.char.mod("%.5g", np.append(spread, rewards.mean()))
+    )
 
 
-def _random_steps(env: Env[Any, Any]) -> tuple[np.ndarray, list[float]]:
+def leaves_no_trace(used: Env[Any, Any], new: Env[Any, Any]) -> bool:
+    """Tell whether an environment that has been used still behaves like a new one."""
+    return all(map(np.array_equal, _random_steps(used, 1), _random_steps(new, 1)))
+
+
+@seeded_globally(0)
+def _random_steps(env: Env[Any, Any], least: int) -> tuple[Doubles, Doubles]:
+    """Play whole episodes at random; return the observations and the rewards."""
     actions = copy.deepcopy(env.action_space)  # environments may share one, and its generator
     actions.seed(0)
-    seen: list[np.ndarray] = []
+    seen: list[Doubles] = []
     rewards: list[float] = []
-    while len(rewards) < _RANDOM_STEPS:
+    while len(rewards) < least:
         seen.append(np.array(env.reset(seed=len(seen))[0], np.float64))
         for _ in range(_RANDOM_EPISODE):
-            observation, reward, terminated, truncated, _ = env.step(actions.sample())
+            if len(outcome := env.step(actions.sample())) != 5:
+                raise ValueError(
+                    "step must return observation, reward, terminated, truncated, info."
+                )
+            observation, reward, terminated, truncated, _ = outcome
             seen.append(np.array(observation, np.float64))
-            rewards.append(float(reward))
+            rewards.append(np.asarray(reward).item())
             if terminated or truncated:
                 break
-    return np.array(seen), rewards
+    return np.array(seen), np.array(rewards)

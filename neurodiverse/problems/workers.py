@@ -14,7 +14,7 @@ from neurodiverse.checks import count_workers
 from neurodiverse.network import Errors, Population
 from neurodiverse.parallel import run_jobs
 from neurodiverse.problems.blackbox import BlackBox
-from neurodiverse.problems.problem import Scorer, finite_errors
+from neurodiverse.problems.problem import Scorer, finite_errors, matched
 
 Sampler = Callable[[Population, Sequence[int]], Errors]
 
@@ -27,8 +27,7 @@ def threaded(evaluate: Scorer, n_jobs: int | None) -> Iterator[Scorer]:
     n_threads = count_workers(n_jobs)
 
     def score_whole(population: Population) -> Errors:
-        errors = finite_errors(evaluate(population), len(population))
-        return errors.ravel() if errors.size == len(errors) else errors
+        return finite_errors(evaluate(population), len(population))
 
     def score_in_parts(population: Population) -> Errors:
         first, *others = _split(population, n_threads)
@@ -52,7 +51,7 @@ def sampling(problem: BlackBox, n_jobs: int | None) -> Iterator[Sampler]:
         def sample_in_parts(population: Population, seeds: Sequence[int]) -> Errors:
             parts = _split(population, _PARTS_PER_WORKER * n_workers)
             jobs = [partial(problem.sample, part, seeds) for part in parts]
-            return np.concatenate(run_jobs(parallel, jobs))
+            return np.concatenate(matched(run_jobs(parallel, jobs)))
 
         yield sample_in_parts
 

@@ -44,7 +44,10 @@ class _LanesType(types.Type):
 
 
 class _MaskType(types.Type):
-    """The outcome of a comparison in every lane."""
+    """The outcome of a comparison in every lane, which counts as 1 or 0 in arithmetic."""
+
+    def can_convert_to(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if other == lanes else None
 
 
 lanes = _LanesType("Lanes")
@@ -62,12 +65,17 @@ def _broadcast(context: Any, builder: Any, source: Any, target: Any, value: Any)
     return builder.shuffle_vector(first, first, _INTEGERS(None))
 
 
+@lower_cast(_MaskType, _LanesType)
+def _count(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return builder.uitofp(value, FLOATS)
+
+
 def _define(function: Any, arity: int, emit: Callable[..., Any], result: Any = lanes) -> None:
     """Teach numba ``function(*lanes)``, where any operand but one may be a plain number."""
 
     def fits(*operands: Any) -> Any:
-        numeric = all(isinstance(operand, (_LanesType, *_NUMBERS)) for operand in operands)
-        return result(*[lanes] * arity) if numeric and lanes in operands else None
+        others = [operand for operand in operands if not isinstance(operand, _NUMBERS)]
+        return result(*[lanes] * arity) if others and set(others) <= {lanes, _mask} else None
 
     type_callable(function)(
         lambda _: (lambda a: fits(a)) if arity == 1 else lambda a, b: fits(a, b)
@@ -116,8 +124,10 @@ type_callable(np.where)(
     lambda _: lambda mask, a, b: lanes(_mask, lanes, lanes) if mask == _mask else None
 )
 lower_builtin(np.where, _mask, lanes, lanes)(lambda _, builder, __, args: builder.select(*args))
-type_callable(operator.and_)(lambda _: lambda a, b: _mask if a == b == _mask else None)
+for _logic in (operator.and_, operator.or_):
+    type_callable(_logic)(lambda _: lambda a, b: _mask if a == b == _mask else None)
 lower_builtin(operator.and_, _mask, _mask)(lambda _, builder, __, args: builder.and_(*args))
+lower_builtin(operator.or_, _mask, _mask)(lambda _, builder, __, args: builder.or_(*args))
 
 
 @intrinsic

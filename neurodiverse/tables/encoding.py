@@ -87,6 +87,12 @@ class Encoding:
             return f"{column.name} = {column.categories[one.code]}"
         return f"{column.name} is missing" if one.role == "gap" else column.name
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"columns": self.columns}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(Encoding(state["columns"])))
+
     @classmethod
     def learn(cls, frame: Frame) -> "Encoding":
         """Learn a record for each column of a table."""
