@@ -28,10 +28,13 @@ def compare(ours: Sequence[float], theirs: Sequence[float]) -> list[object]:
     return [len(solved[0]), medians[0], len(solved[1]), medians[1], medians[0] / medians[1]]
 
 
-def both_sides(name: str, seed: int, max_seconds: float) -> tuple[float, float, float]:
-    """Run one seed of a task, after a run that loads the compiled code."""
-    our_control(TASKS["CartPole"], 0)
-    return *our_control(TASKS[name], seed), neat_control(TASKS[name], seed, max_seconds)
+def both_sides(name: str, seed: int, max_seconds: float) -> list[float]:
+    """Return our final reward on one seed, our seconds, and neat-python's with each setting."""
+    our_control(TASKS["CartPole"], 0)  # loads the compiled code
+    task = TASKS[name]
+    ours, reward = our_control(task, seed)
+    times = [ours, *(neat_control(task, n, seed, max_seconds) for n in task.neat_episodes)]
+    return [reward, *(seconds if seconds <= max_seconds else np.inf for seconds in times)]
 
 
 def main() -> None:
@@ -39,7 +42,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--task", nargs="*", default=list(TASKS), choices=TASKS)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--max-seconds", type=float, default=120, help="for neat-python")
+    parser.add_argument("--max-seconds", type=float, default=120, help="to count as solved")
     parser.add_argument("--jobs", type=int, default=1, help="runs at once, each on its own core")
     options = parser.parse_args()
 
@@ -59,8 +62,9 @@ def main() -> None:
         joblib.delayed(both_sides)(*run, options.max_seconds) for run in runs
     )
     rows = []
-    for name, own in zip(options.task, np.reshape(results, (-1, options.seeds, 3)), strict=True):
-        ours, rewards, theirs = own.T
+    for start, name in zip(range(0, len(runs), options.seeds), options.task, strict=True):
+        rewards, ours, *settings = np.transpose(results[start : start + options.seeds])
+        theirs = min(settings, key=lambda times: (np.isinf(times).sum(), np.median(times)))
         rows.append([name, ", ".join(f"{one:.0f}" for one in rewards), *compare(ours, theirs)])
     print_table(f"Control, {options.seeds} seeds", ["task", "final rewards", *headers], rows)
     if ratios := [row[-1] for row in rows if np.isfinite(row[-1])]:

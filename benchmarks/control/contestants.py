@@ -45,7 +45,7 @@ class _NeatPolicy:
         return int(outputs[0] > 0) if len(outputs) == 1 else outputs.index(max(outputs))
 
 
-def neat_control(task: Task, seed: int, max_seconds: float) -> float:
+def neat_control(task: Task, n_episodes: int, seed: int, max_seconds: float) -> float:
     """Return the seconds until a champion first passed, or infinity."""
     examiner = Examiner(task)
     problem, env = nd.Control(task.env), task.make()
@@ -57,7 +57,7 @@ def neat_control(task: Task, seed: int, max_seconds: float) -> float:
     )
 
     def score(genomes: list[tuple[int, Any]], config: neat.Config) -> None:
-        seeds = [random.randrange(2**31) for _ in range(task.neat_episodes)]
+        seeds = [random.randrange(2**31) for _ in range(n_episodes)]
         policies = [_NeatPolicy(kind.create(genome, config), like) for _, genome in genomes]
         for (_, genome), policy in zip(genomes, policies, strict=True):
             genome.fitness = sum(play(env, policy, seed) for seed in seeds) / len(seeds)

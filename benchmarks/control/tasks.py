@@ -20,11 +20,11 @@ def blind_cartpole() -> gym.Env:
 
 
 class Task(NamedTuple):
-    """An environment, the mean reward that solves it, and neat-python's episodes for a network."""
+    """An environment, the mean reward that solves it, and neat-python's choices of episodes."""
 
     env: str | Callable[[], gym.Env]
     goal: float
-    neat_episodes: int
+    neat_episodes: tuple[int, ...] = (1, 3)
     recurrent: bool = False
 
     def make(self) -> gym.Env:
@@ -33,11 +33,11 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "CartPole": Task("CartPole-v1", 475, 1),
-    "Acrobot": Task("Acrobot-v1", -100, 1),
-    "MountainCarContinuous": Task("MountainCarContinuous-v0", 90, 1),
-    "Pendulum": Task("Pendulum-v1", -200, 3),
-    "CartPole without velocities": Task(blind_cartpole, 475, 1, recurrent=True),
+    "CartPole": Task("CartPole-v1", 475),
+    "Acrobot": Task("Acrobot-v1", -100),
+    "MountainCarContinuous": Task("MountainCarContinuous-v0", 90),
+    "Pendulum": Task("Pendulum-v1", -200, (3,)),
+    "CartPole without velocities": Task(blind_cartpole, 475, recurrent=True),
 }
 
 

@@ -11,6 +11,7 @@ from neurodiverse.network import Genes, Population, dimensions, is_present
 from neurodiverse.streams import Stream, new_streams, uniform
 
 _REFLEX_SHARE = 0.6  # of the networks, whose outputs read the inputs
+_PURE_SHARE = 0.5  # of those
 _FLATTEST, _STEEPEST = 3, 60
 
 
@@ -53,7 +54,10 @@ def _add_reflexes(genes: Genes, space: SearchSpace, rng: np.random.Generator) ->
     genes.weight[:, outputs, :n_inputs] = rng.normal(size=(n, space.n_outputs, n_inputs))
     steepness = _FLATTEST * (_STEEPEST / _FLATTEST) ** rng.random((n, 1))
     genes.gain[:, outputs] *= steepness
-    genes.bias[:, outputs] *= steepness / 3
+    # In some, little else is heard at first.
+    muffling = np.where(rng.random((n, 1)) < _PURE_SHARE * (density[:, None] > 0), 0.03, 1)
+    genes.weight[:, outputs, -space.max_hidden :] *= muffling[:, None]
+    genes.bias[:, outputs] *= steepness * muffling / 3
 
 
 @kernel
