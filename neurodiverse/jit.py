@@ -7,11 +7,13 @@ counting. They are serial and release the GIL, so threads can share them.
 import functools
 import hashlib
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -19,6 +21,24 @@ F = TypeVar("F", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^\s*from (neurodiverse[\w.]*) import", re.MULTILINE)
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_KERNELS: set[Any] = set()
+
+
+class _Announcer(event.Listener):
+    """Explains the wait, once, when a kernel is not in the cache."""
+
+    has_spoken = False
+
+    def on_start(self, happening: Any) -> None:
+        if not self.has_spoken and happening.data["dispatcher"] in _KERNELS:
+            self.has_spoken = True
+            print("neurodiverse is compiling; later runs will start sooner.", file=sys.stderr)
+
+    def on_end(self, happening: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def kernel(function: F, made_for: type | None = None) -> F:
@@ -27,7 +47,9 @@ def kernel(function: F, made_for: type | None = None) -> F:
     A kernel that is `made_for` a type from a layer above is cached with that type's source.
     """
     compiler = functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
-    return cast(F, _cached(compiler, function, made_for or function))
+    compiled = _cached(compiler, function, made_for or function)
+    _KERNELS.add(compiled)
+    return cast(F, compiled)
 
 
 def reduction(function: F) -> F:

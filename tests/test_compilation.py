@@ -88,6 +88,12 @@ def test_kernels_are_cached_and_a_stale_one_cannot_run(copy):
     assert probe(copy) == ["2.0", "0"]
 
 
+def test_only_a_cold_cache_announces_compiling(copy, capfd):
+    for n_announcements in (1, 0):
+        probe(copy)
+        assert capfd.readouterr().err.count("is compiling") == n_announcements
+
+
 def test_kernels_run_when_no_folder_is_writable(copy):
     # A file in the way blocks root as well, which permissions would not.
     blocker = copy / "network" / "__pycache__"
