@@ -13,7 +13,7 @@ from neurodiverse.evolution.repair import repair
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result
-from neurodiverse.network import Indices, Population
+from neurodiverse.network import Indices, take_from_both
 
 
 def first_generation(
@@ -54,7 +54,7 @@ def next_generation(
     if leading[survivors[0]] > leading.min():  # elitism, whatever the operator chose
         survivors = np.append(leading.argmin(), survivors[:-1])
 
-    state.population = _take_from_both(children, state.population, survivors)
+    state.population = take_from_both(children, state.population, survivors)
     state.errors = errors[survivors]
     state.record(n_scored)
 
@@ -68,13 +68,3 @@ def _positions(operator: str, chosen: Any, k: int, n: int) -> Indices:
     ):
         raise ValueError(f"toolbox.{operator} must return {k} positions from 0 to {n - 1}.")
     return found
-
-
-def _take_from_both(first: Population, second: Population, positions: Indices) -> Population:
-    """Take from two populations as if they were one, without joining them."""
-    newcomers = np.flatnonzero(positions < len(first))
-    from_first, from_second = positions[newcomers], positions - len(first)
-    genes = second.genes.map(lambda array: array.take(from_second, axis=0, mode="clip"))
-    for array, source in zip(genes, first.genes, strict=True):
-        array[newcomers] = source.take(from_first, axis=0)
-    return second.like(genes)

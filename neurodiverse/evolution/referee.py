@@ -16,7 +16,7 @@ from neurodiverse.evolution.race import (
     race,
 )
 from neurodiverse.evolution.state import Result
-from neurodiverse.network import Errors, Genes, Population
+from neurodiverse.network import Errors, Genes, Population, take_from_both
 from neurodiverse.problems import BlackBox, Sampler, Scorer, draw_seeds, matched
 
 _ROUNDING = 3e-7  # of a float32 sum, whose order may depend on the batch
@@ -109,8 +109,8 @@ class Racer(Referee):
     ) -> bool:
         """Score the leaders again, and tell whether nothing changed."""
         leaders = best_first(errors)[: 1 if state else _PROBED]
-        everyone = _together(children, state.population) if state else children
-        again = self._once(everyone.take(leaders), rng)
+        parents = state.population if state else children
+        again = self._once(take_from_both(children, parents, leaders), rng)
         return np.allclose(again, errors[leaders], rtol=_ROUNDING, atol=0)
 
     def _once(self, networks: Population, rng: np.random.Generator) -> Errors:

@@ -24,10 +24,8 @@ from neurodiverse.evolution.records import (
 from neurodiverse.evolution.settings import generator_state
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result
-from neurodiverse.functions import ACTIVATIONS, OUTPUTS
+from neurodiverse.functions import REGISTRIES
 from neurodiverse.network import Genes, Population
-
-_REGISTRIES = {"activation": ACTIVATIONS, "output": OUTPUTS}
 
 
 class _Array(Record):
@@ -57,7 +55,7 @@ class _Population(Record):
     @staticmethod
     def store(population: Population) -> Stored:
         arrays, names = population.genes._asdict(), {}
-        for gene, registry in _REGISTRIES.items():
+        for gene, registry in REGISTRIES.items():
             used, positions = np.unique(arrays[gene], return_inverse=True)
             names[gene] = [registry[number].name for number in used]
             arrays[gene] = positions.astype(np.int32)
@@ -67,7 +65,7 @@ class _Population(Record):
         require(set(self.genes) == set(Genes._fields), f"the genes must be {Genes._fields}")
         genes = Genes(**{gene: array.restore() for gene, array in self.genes.items()})
         population = Population(genes)
-        for gene, registry in _REGISTRIES.items():
+        for gene, registry in REGISTRIES.items():
             numbers, positions = (
                 list(map(registry.number, getattr(self, gene))),
                 getattr(genes, gene),

@@ -13,7 +13,7 @@ from neurodiverse.network.genes import (
     live_links,
 )
 from neurodiverse.network.losses import Loss
-from neurodiverse.network.network import Network, Population
+from neurodiverse.network.network import Network, Population, take_from_both
 from neurodiverse.network.objective import Decay
 from neurodiverse.network.refinement import refine_genes
 from neurodiverse.network.tiles import Rows, make_rows
@@ -39,4 +39,5 @@ __all__ = [
     "mean_losses",
     "predict",
     "refine_genes",
+    "take_from_both",
 ]

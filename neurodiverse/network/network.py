@@ -7,13 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from neurodiverse.checks import as_floats, as_lengths, as_matrix
-from neurodiverse.functions import ACTIVATIONS, OUTPUTS
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS, REGISTRIES
 from neurodiverse.functions.custom import recipes, revive
 from neurodiverse.network.evaluator import predict
-from neurodiverse.network.genes import Floats, Genes, check_layout, dimensions, live_links
+from neurodiverse.network.genes import Floats, Genes, Indices, check_layout, dimensions, live_links
 from neurodiverse.network.steps import Stepper, predict_sequences
-
-_REGISTRIES = {"activation": ACTIVATIONS, "output": OUTPUTS}
 
 
 class _Networks:
@@ -59,7 +57,7 @@ class _Networks:
         # Another process may lack the user's functions, or have them under other numbers.
         carried = {
             (gene, number): (function.name, recipes([function]))
-            for gene, registry in _REGISTRIES.items()
+            for gene, registry in REGISTRIES.items()
             for number, function in enumerate(registry)
             if function.recipe and number in getattr(self.genes, gene)
         }
@@ -72,7 +70,7 @@ class _Networks:
             theirs, self._genes = self.genes, self.genes.map(np.copy)
             for (gene, number), (name, recipe) in carried.items():
                 revive(recipe)
-                ours = _REGISTRIES[gene].number(name)
+                ours = REGISTRIES[gene].number(name)
                 getattr(self.genes, gene)[getattr(theirs, gene) == number] = ours
 
 
@@ -245,3 +243,13 @@ class Population(_Networks):
             raise ValueError(f"X holds rows for {len(inputs)} networks, but there are {len(self)}.")
         as_matrix("X", inputs.reshape(-1, inputs.shape[2]))
         return self._predict(inputs, lengths)
+
+
+def take_from_both(first: Population, second: Population, positions: Indices) -> Population:
+    """Take from two populations as if they were one, without joining them."""
+    newcomers = np.flatnonzero(positions < len(first))
+    from_first, from_second = positions[newcomers], positions - len(first)
+    genes = second.genes.map(lambda array: array.take(from_second, axis=0, mode="clip"))
+    for array, source in zip(genes, first.genes, strict=True):
+        array[newcomers] = source.take(from_first, axis=0)
+    return second.like(genes)

@@ -75,9 +75,11 @@ class Control(BlackBox):
             self._observations, self._trace = explore(first)
             # A wrapper that normalises, say, would make each episode depend on those before it.
             self._reuses = leaves_no_trace(first, second)
-            if not self._reuses and explore(self._make())[1] != self._trace:
-                self._trace = ""
-                warnings.warn(_IGNORES_SEED, stacklevel=2)
+        if not self._reuses:
+            with self._environments(1) as (new,):
+                if explore(new)[1] != self._trace:
+                    self._trace = ""
+                    warnings.warn(_IGNORES_SEED, stacklevel=2)
         self._name = first.spec.id if first.spec else type(first.unwrapped).__name__
         self._limit = max_steps or _time_limit(first) or _STEPS_WITHOUT_LIMIT
         self.n_inputs, self.n_outputs = self._observations.centre.size, self._actions.n_outputs

@@ -4,10 +4,8 @@ from collections.abc import Iterable
 from typing import Literal
 
 from neurodiverse.evolution.records import Name, Record, Some, Stored, require
-from neurodiverse.functions import ACTIVATIONS, OUTPUTS
+from neurodiverse.functions import REGISTRIES
 from neurodiverse.network import Network
-
-_REGISTRIES = {registry.kind: registry for registry in (ACTIVATIONS, OUTPUTS)}
 
 
 class _UserFunction(Record):
@@ -17,7 +15,7 @@ class _UserFunction(Record):
 
     def check_registered(self) -> None:
         """Require the function that the file was saved with."""
-        registry, needs = _REGISTRIES[self.kind], f"it needs the {self.kind} {self.name!r}"
+        registry, needs = REGISTRIES[self.kind], f"it needs the {self.kind} {self.name!r}"
         require(
             self.name in registry.names,
             f"{needs}, which is not registered. A file holds no code, so first call "
@@ -42,7 +40,7 @@ def store_functions(networks: Iterable[Network]) -> Stored:
     used = {name for pair in pairs for name in pair}
     functions = [
         {"kind": kind, "name": function.name, "probe": function.probe}
-        for kind, registry in _REGISTRIES.items()
+        for kind, registry in REGISTRIES.items()
         for function in registry
         if function.probe and function.name in used
     ]
