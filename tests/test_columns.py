@@ -173,3 +173,27 @@ def test_any_finite_numbers_give_bounded_inputs(training, wild):
 def test_bad_and_ambiguous_columns_name_the_cause(training, other, message):
     with pytest.raises(ValueError, match=message):
         encoded(single(training), other and single(other))
+
+
+def test_gaps_that_differ_in_case_are_not_codes():
+    gaps = ["NA", "na"] * 5
+    expected = encoded(single([*NUMBERS, *[np.nan] * 10]))
+    np.testing.assert_array_equal(encoded(single([*map(str, NUMBERS), *gaps])), expected)
+    np.testing.assert_array_equal(
+        encoded(single(["Yes", "yes", "no", "no", *gaps])),
+        encoded(single(["yes", "yes", "no", "no", *[None] * 10])),
+    )
+    with pytest.raises(ValueError, match="holds numbers, but also 'x'"):
+        encoded(single([*map(str, range(99)), *["X", "x"] * 5]))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_numbers_of_mixed_types(frame):
+    columns = {"a": NUMBERS.astype("f4"), "b": NUMBERS > 1, "c": np.arange(6, dtype="u8")}
+    expected = np.hstack([standardised(values.astype(float)) for values in columns.values()])
+    np.testing.assert_allclose(encoded(frame(columns)), expected, atol=1e-5)
+
+
+def test_a_lazy_frame_must_be_collected():
+    with pytest.raises(TypeError, match=r"LazyFrame.*X\.collect\(\)"):
+        as_frame(pl.LazyFrame({"a": NUMBERS}))

@@ -8,7 +8,8 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
-from scipy.special import expit
+from scipy.special import expit, softmax
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
@@ -18,7 +19,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import neurodiverse as nd
 from neurodiverse.estimators import ensemble
+from neurodiverse.estimators.averaging import average
 from neurodiverse.study.datasets import double_spiral
+from neurodiverse.tables import as_frame
+from tests import oracle
 
 QUICK = {"n_members": 2, "effort": 0.2, "random_state": 0}
 
@@ -207,13 +211,59 @@ def test_the_settings_bind_the_networks(table, capsys):
     assert "held-out error" in capsys.readouterr().err
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_max_time_ends_a_search_that_would_take_many_minutes(table):
     nd.DiverseRegressor(**QUICK).fit(*table)
     start = time.monotonic()
     model = nd.DiverseRegressor(effort=1000, max_time=1, random_state=0).fit(*table)
     assert time.monotonic() - start < 20
     assert model.score(*table) > 0.8
-    assert np.isfinite(model.set_params(max_time=0).fit(*table).predict(table[0])).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_too_little_time_gives_a_warning(table, rng):
+    X, y = table
+    nd.DiverseRegressor(max_time=1e4, **QUICK).fit(X, rng.normal(size=300))
+    with pytest.warns(ConvergenceWarning, match="max_time=0 was too short"):
+        model = nd.DiverseRegressor(max_time=0, **QUICK).fit(X, y)
+    assert np.isfinite(model.predict(X)).all()
+
+
+@pytest.mark.parametrize("n_classes", [2, 9])
+def test_a_prediction_depends_on_neither_batch_nor_threads(table, rng, n_classes):
+    X, y = table
+    model = nd.DiverseClassifier(**QUICK).fit(X, y.argsort().argsort() * n_classes // 300)
+    model.networks_ = [*model.networks_, *model.from_front(0).networks_, model.networks_[0]]
+    many = rng.normal(size=(200_000, 3))
+    whole = model.predict_proba(many)
+    for rows in (slice(1), slice(77, 300), slice(-3000, None)):
+        np.testing.assert_array_equal(model.predict_proba(many[rows]), whole[rows])
+    np.testing.assert_array_equal(model.set_params(n_jobs=2).predict_proba(many), whole)
+
+
+def test_predictions_follow_changes_to_the_networks(table):
+    X, y = table
+    model = nd.DiverseClassifier(**QUICK).fit(X, y > 0)
+    model.predict_proba(X)
+    model.networks_[0].genes.bias[0, -1] += 3
+    model.networks_.append(model.from_front(0).networks_[0])
+    inputs = model._encoding.encode(as_frame(X))
+    expected = np.mean([expit(oracle.predict(one.genes, 0, inputs)) for one in model.networks_], 0)
+    np.testing.assert_allclose(model.predict_proba(X)[:, 1:], expected, atol=1e-4)
+    model.networks_ = nd.DiverseClassifier(**QUICK).fit(X[:, :2], y > 0).networks_
+    with pytest.raises(ValueError, match="3 inputs"):
+        model.predict(X)
+
+
+def test_averages_against_scipy(rng):
+    finite = (rng.normal(size=(3, 50, 4)) * 10 ** rng.uniform(-1, 4, (50, 1))).astype("f4")
+    finite[0, :3, 0] = 0
+    outputs = finite.copy()
+    outputs[0, :3, 0] = np.nan, np.inf, -1e31
+    finite = finite.astype(float)
+    np.testing.assert_allclose(average(outputs, "squared"), finite.mean(0))
+    np.testing.assert_allclose(average(outputs, "log"), softmax(finite, 2).mean(0), atol=1e-6)
+    np.testing.assert_allclose(average(outputs[..., :1], "log"), expit(finite[..., :1]).mean(0))
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])

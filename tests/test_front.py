@@ -139,3 +139,10 @@ def test_a_few_rows_cannot_prove_a_classifier_perfect(rng):
     y = np.arange(90) % 2
     model = nd.DiverseClassifier(n_members=1, random_state=0).fit(rng.normal(y, 0.01)[:, None], y)
     assert model.front_.error.min() == pytest.approx(0.25 / 18, rel=0.05)
+
+
+def test_a_constant_target_needs_no_links(rng):
+    X = rng.normal(size=(200, 4))
+    model = nd.DiverseRegressor(n_members=1, effort=0.2, random_state=0).fit(X, np.full(200, 3))
+    assert model.networks_[0].n_links == 0
+    assert (model.predict(X) == 3).all()

@@ -5,28 +5,33 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from deap.tools import Logbook
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import validate_data
 
-from neurodiverse.checks import Seed, as_generator, check_integer, check_number, count_workers
+from neurodiverse.checks import Seed, check_integer, check_number, count_workers
+from neurodiverse.estimators.arguments import (
+    Weights,
+    check_weights,
+    number_groups,
+    own_generator,
+    target_names,
+)
+from neurodiverse.estimators.averaging import expect_table
 from neurodiverse.estimators.ensemble import evolve_ensemble
 from neurodiverse.estimators.fitted import FittedEnsemble
 from neurodiverse.estimators.growth import seed_genes
 from neurodiverse.estimators.lineage import Setting
 from neurodiverse.estimators.recipe import COURSES, N_FOLDS, Recipe, default_max_hidden
-from neurodiverse.estimators.sample import Sample, expectations
+from neurodiverse.estimators.sample import Sample
 from neurodiverse.estimators.start import table_condition, table_pool, table_signature
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.functions import Functions
-from neurodiverse.network import Floats, Indices, Loss, Network, predict
+from neurodiverse.network import Floats, Indices, Loss, Network
 from neurodiverse.tables import Encoding, as_frame
-
-Weights = NDArray[np.float64]
 
 
 class DiverseEstimator(FittedEnsemble):
@@ -100,7 +105,7 @@ class DiverseEstimator(FittedEnsemble):
         self._check_settings()
         condition = table_condition(self.condition)
         pool = table_pool(self.functions, condition)
-        rng = _own_generator(self.random_state)
+        rng = own_generator(self.random_state)
         sample, group_numbers = self._read(X, y, sample_weight, groups)
 
         max_hidden = self.max_hidden or default_max_hidden(sample)
@@ -139,9 +144,9 @@ class DiverseEstimator(FittedEnsemble):
         validate_data(self, X, y, skip_check_array=True)
         if isinstance(y, list) and np.asarray(y).dtype.kind == "U":
             y = np.array(y, dtype=object)  # or a NaN among text would become a class
-        names, y = _target_names(y), np.asarray(y)
+        names, y = target_names(y), np.asarray(y)
         check_consistent_length(range(frame.n_rows), y, groups)
-        weights = _check_weights(sample_weight, frame.n_rows)
+        weights = check_weights(sample_weight, frame.n_rows)
         labels, weights = self._learn_targets(y, names, weights)
         if not (kept := weights > 0).all():
             frame, labels, weights = frame.take(kept), labels[kept], weights[kept]
@@ -149,7 +154,7 @@ class DiverseEstimator(FittedEnsemble):
             raise ValueError(
                 f"Fitting needs 2 rows of nonzero weight, but got {frame.n_rows} sample."
             )
-        numbers = None if groups is None else _number_groups(groups, kept)
+        numbers = None if groups is None else number_groups(groups, kept)
 
         self._encoding = Encoding.learn(frame)
         self.columns_ = list(self._encoding.columns)
@@ -166,47 +171,9 @@ class DiverseEstimator(FittedEnsemble):
     def _expect(self, X: Any) -> NDArray[np.float64]:
         """Average the members' probabilities or scaled targets, of shape (n_rows, n_outputs)."""
         frame = self._frame(X)
-        total = np.zeros((frame.n_rows, self.networks_[0].n_outputs))
-        for rows, inputs in self._encoding.encode_in_parts(frame):
-            for network in self.networks_:
-                total[rows] += expectations(predict(network.genes, inputs[None])[0], self._loss)
-        total /= len(self.networks_)
-        return total
+        return expect_table(self.networks_, self._encoding, frame, self._loss, self.n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
-
-
-def _own_generator(random_state: Seed) -> np.random.Generator:
-    """Return a generator that can spawn others, which one made from a RandomState cannot."""
-    return np.random.default_rng(as_generator(random_state).integers(2**63))
-
-
-def _target_names(y: Any) -> list[str]:
-    """Return the names of a frame's columns or of a series, if it has any."""
-    names = y.columns if hasattr(y, "columns") else [getattr(y, "name", None)]
-    return [name for name in names if isinstance(name, str) and name]
-
-
-def _check_weights(sample_weight: Any, n_rows: int) -> Weights:
-    if sample_weight is None:
-        return np.ones(n_rows)
-    weights: Weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight must have shape ({n_rows},), not {weights.shape}.")
-    if weights.min() < 0 or weights.max() == 0:
-        raise ValueError("sample_weight must not be negative, nor all zero.")
-    return weights
-
-
-def _number_groups(groups: Any, kept: NDArray[np.bool_]) -> Indices:
-    if np.ndim(groups) != 1:
-        raise ValueError(f"groups must be 1-D, but has shape {np.shape(groups)}.")
-    numbers: Indices = pd.factorize(np.asarray(groups)[kept], use_na_sentinel=False)[0]
-    if numbers.max() == 0:
-        raise ValueError("groups must hold at least two groups, or none can be held out.")
-    return numbers

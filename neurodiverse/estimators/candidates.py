@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from neurodiverse.evolution.space import Rules
 from neurodiverse.functions import ACTIVATIONS
-from neurodiverse.network import Floats, Genes, blank_genes, predict
+from neurodiverse.jit import kernel
+from neurodiverse.network import Errors, Floats, Genes, Indices, blank_genes, predict
 from neurodiverse.simd import WIDTH
 
 _SMOOTHEST, _SHARPEST = 0.7, 4.0  # how much a new activation varies over the rows
@@ -14,7 +15,7 @@ _SMOOTHEST, _SHARPEST = 0.7, 4.0  # how much a new activation varies over the ro
 def draw_candidates(
     n: int,
     signals: Floats,
-    residuals: Floats,
+    residuals: Errors,
     rules: Rules,
     sparse_share: float,
     rng: np.random.Generator,
@@ -32,9 +33,10 @@ def draw_candidates(
         The share of neurons that read only some of the signals.
     rng : numpy.random.Generator
     """
-    n_rows, n_signals = signals.shape
-    misfit = np.square(residuals, dtype=np.float64).sum(axis=1) + 1e-12
-    anchors = signals[rng.choice(n_rows, n, p=misfit / misfit.sum())]
+    n_signals = signals.shape[1]
+    signals = np.ascontiguousarray(signals)
+    misfit = (np.square(residuals).sum(axis=1) + 1e-12).cumsum()
+    anchors = signals[misfit.searchsorted(misfit[-1] * rng.random(n))]
     activation, output = rules.pairs[rng.integers(rules.n_hidden_pairs, size=n)].T
     density = np.where(rng.random(n) < sparse_share, n_signals ** -rng.random(n), 1)
     is_distance = ACTIVATIONS.refines_extra[activation, None]
@@ -61,7 +63,7 @@ def _spread(genes: Genes, signals: Floats, anchors: Floats) -> tuple[Floats, Flo
     """Return how far each activation strays from its value at the anchor, and that value."""
     at_anchor = neuron_values(genes, anchors[:, None])[:, :, 0]
     strays = neuron_values(genes, signals[None, :WIDTH])[:, :, 0] - at_anchor
-    return np.sqrt(np.mean(strays**2, axis=1)).clip(min=0.05), at_anchor[:, 0]
+    return np.maximum(np.sqrt(np.vecdot(strays, strays) / strays.shape[1]), 0.05), at_anchor[:, 0]
 
 
 def neuron_values(genes: Genes, signals: Floats) -> Floats:
@@ -70,18 +72,32 @@ def neuron_values(genes: Genes, signals: Floats) -> Floats:
     return np.where(np.abs(values) < 1e6, values, np.float32(0))
 
 
-def choose_candidates(n: int, values: Floats, residuals: Floats) -> NDArray[np.intp]:
+def choose_candidates(n: int, values: Floats, residuals: Errors) -> Indices:
     """Pick `n` rows of `values` in turn, each for the residual that only it explains."""
-    centred = (values - values.mean(axis=1, keepdims=True)).astype(np.float64)
-    overlaps, reach = centred @ centred.T, centred @ residuals
-    norms = overlaps.diagonal().copy()
-    chosen, basis = np.empty(n, np.intp), np.zeros((n, len(values)))
-    for turn in range(n):
-        gains = np.square(reach).sum(axis=1) / (norms.clip(min=0) + 1)
-        gains[chosen[:turn]] = -1
-        best = chosen[turn] = gains.argmax()
-        length = np.sqrt(max(norms[best], 0) + 1)
-        basis[turn] = (overlaps[best] - basis[:, best] @ basis) / length
-        reach -= np.outer(basis[turn], reach[best] / length)
-        norms -= basis[turn] ** 2
+    centred = values.astype(np.float64)
+    centred -= centred.mean(axis=1, keepdims=True)
+    chosen = np.empty(n, np.intp)
+    _choose(centred @ centred.T, centred @ residuals, np.zeros(len(values), np.bool_), chosen)
     return chosen
+
+
+@kernel
+def _choose(overlaps: Errors, reach: Errors, is_taken: NDArray[np.bool_], chosen: Indices) -> None:
+    """Choose greedily, removing each choice from the candidates' products, with a ridge of 1."""
+    for turn in range(len(chosen)):
+        best, most = -1, 0.0
+        for one in range(len(reach)):
+            gain = 0.0
+            for output in range(reach.shape[1]):
+                gain += reach[one, output] * reach[one, output]
+            gain /= max(overlaps[one, one], 0.0) + 1
+            if not is_taken[one] and (best < 0 or gain > most):
+                best, most = one, gain
+        chosen[turn], is_taken[best] = best, True
+        for one in range(len(reach)):
+            if not is_taken[one]:
+                share = overlaps[best, one] / (max(overlaps[best, best], 0.0) + 1)
+                for output in range(reach.shape[1]):
+                    reach[one, output] -= share * reach[best, output]
+                for other in range(len(reach)):
+                    overlaps[one, other] -= share * overlaps[best, other]

@@ -11,7 +11,8 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from neurodiverse.checks import Seed
-from neurodiverse.estimators.base import DiverseEstimator, Weights
+from neurodiverse.estimators.arguments import Weights
+from neurodiverse.estimators.base import DiverseEstimator
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.functions import Functions
 from neurodiverse.network import Indices
@@ -39,9 +40,10 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
         Multiplies the weights of each class's rows.
     max_time : float, optional
         Shorten the search to about this many seconds. The result then depends on the machine.
+        A ``ConvergenceWarning`` tells if the time was too short to learn.
     n_jobs : int, optional
-        Threads to fit on, or workers of the backend that ``joblib.parallel_config`` names; -1 is
-        all. It never changes the result.
+        Threads to fit and predict on; -1 is all. A fit can also use the workers of the backend
+        that ``joblib.parallel_config`` names. It never changes the result.
     verbose : bool, default False
         Show a progress bar.
     random_state : int, RandomState or Generator, optional
@@ -151,10 +153,7 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
         array of shape (n_rows, n_classes)
         """
         shares = self._expect(X)
-        if shares.shape[1] == 1:
-            return np.hstack([1 - shares, shares])
-        shares /= shares.sum(axis=1, keepdims=True)
-        return shares
+        return np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the likeliest class of each row.

@@ -2,13 +2,14 @@
 
 import functools
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 from deap.tools import Logbook
+from sklearn.exceptions import ConvergenceWarning
 from tqdm.auto import tqdm
 
 from neurodiverse.estimators.front import Contender, Point, choose_single, find_front
@@ -25,6 +26,7 @@ from neurodiverse.network import Indices, Loss, Network
 
 _HELD_OUT_ROWS = 4000  # in each fold; more would not change the judgement
 _PATIENCE = 2
+_POOR = 0.9  # of a constant's error
 
 # Of the search for small networks: a glimpse beside an ensemble, and in earnest for one member.
 _FEW_GENERATIONS, _MANY_GENERATIONS = 12, 100
@@ -62,42 +64,51 @@ def evolve_ensemble(
     lineages, judge = _start(setting, groups, rng)
     compile_kernels(setting.sample.loss)
     deadline = time.monotonic() + max_time
-    turns = [
-        (course, stage)
-        for stages in zip_longest(*COURSES)
-        for course, stage in enumerate(stages)
-        if stage
-    ]
+    rounds = list(zip(*COURSES, strict=True))
     history: list[Generation] = []
 
     with (
         workers(n_jobs, setting.cancelled) as run,
-        tqdm(total=len(turns) + 1, unit="gen", disable=not verbose) as progress,
+        tqdm(total=len(rounds) + 1, unit="gen", disable=not verbose) as progress,
     ):
-        for turn, (course, stage) in enumerate(turns):
+        for number, stages in enumerate(rounds):
             # Half of what time is left at the start goes to the members.
-            seconds = (deadline - time.monotonic()) / (2 * len(turns) - turn)
-            if not history or (seconds > 0 and not _is_over(course, history)):
-                networks = _advance(lineages[course], stage, run, seconds)
-                history.append(Generation(course, stage, networks, *judge.record(networks)))
+            seconds = (deadline - time.monotonic()) / (2 * len(rounds) - number)
+            due = {k: stage for k, stage in enumerate(stages) if not _is_over(k, history)}
+            if not history or (due and seconds > 0):
+                history += _advance(lineages, due, judge, run, seconds)
                 best = min(history, key=lambda generation: generation.error)
                 yield Outcome(best.networks[:n_members], lineages[best.course][0].logbook, [])
                 progress.set_postfix_str(f"held-out error {best.error:.4g}", refresh=False)
             progress.update()
 
+        seconds = deadline - time.monotonic()
+        is_poor = best.error > _POOR * judge.constant_error()
+        if seconds <= 0 or (is_poor and seconds < 0.75 * max_time):
+            message = f"max_time={max_time} was too short to learn much; allow more time."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         chosen = [history[position] for position in sorted(judge.choose(n_members))]
-        yield _conclude(setting, chosen, lineages, judge, rng, run, deadline - time.monotonic())
+        yield _conclude(setting, chosen, lineages, judge, rng, run, seconds)
         progress.update()
 
 
 def _advance(
-    lineages: Sequence[Lineage], stage: Stage, run: Runner, seconds: float
-) -> list[Network]:
-    """Breed a generation in each lineage, and return their best networks."""
-    states = run([partial(lineage.advance, stage) for lineage in lineages], seconds)
-    for lineage, state in zip(lineages, states, strict=True):
-        lineage.state = state  # a worker process advanced a copy
-    return [state.best for state in states]
+    lineages: Sequence[Sequence[Lineage]],
+    stages: dict[int, Stage],
+    judge: Judge,
+    run: Runner,
+    seconds: float,
+) -> list[Generation]:
+    """Breed a generation in some courses, all at once so that no worker waits long for another."""
+    jobs = [partial(one.advance, stage) for k, stage in stages.items() for one in lineages[k]]
+    states, generations = iter(run(jobs, seconds)), []
+    for course, stage in stages.items():
+        networks = []
+        for lineage in lineages[course]:
+            lineage.state = state = next(states)  # a worker process advanced a copy
+            networks.append(state.best)
+        generations.append(Generation(course, stage, networks, *judge.record(networks)))
+    return generations
 
 
 def _conclude(
@@ -119,9 +130,10 @@ def _conclude(
     lineage, is_single = lineages[best.course][0], len(chosen) == 1
     start = (setting, lineage.training, best.networks[0])
     generations = _MANY_GENERATIONS if is_single else _FEW_GENERATIONS
-    jobs.append(partial(search_small, *start, best.error, generations, rng.spawn(1)[0]))
-    jobs.append(partial(thin, *start, best.stage, rng.spawn(1)[0]))
-    *members, small, thinned = run(jobs, seconds)
+    shrink = partial(search_small, *start, best.error, generations, rng.spawn(1)[0])
+    prune = partial(thin, *start, best.stage, rng.spawn(1)[0])
+    # The longest jobs go first, so that the workers finish together.
+    small, thinned, *members = run([shrink, prune, *jobs], seconds)
 
     member = Contender([best.networks[0]], [members[chosen.index(best)]])
     ensemble = Contender([generation.networks[0] for generation in chosen], members)

@@ -11,6 +11,8 @@ from neurodiverse.evolution.pareto import pareto_front
 from neurodiverse.network import Errors, Network, live_links
 from neurodiverse.tables import Encoding
 
+_EXACT = 1e-6  # an error of no account, as a share of the targets' variance
+
 
 class Point(NamedTuple):
     """A model, and its error on rows that it had not learned from."""
@@ -44,14 +46,16 @@ def choose_single(
     """Return the smallest model that is about as good as the best, or else the member.
 
     To replace the member, a model must beat it clearly: the member gained more than the others
-    from its long last descent, and among many contenders one wins by luck.
+    from its long last descent, and among many contenders one wins by luck. A model that is exact
+    cannot be beaten, and needs no lead.
     """
     parts = [judge.validate(one.forerunner) for one in contenders]
     best, to_beat = min(parts, key=np.sum), judge.validate(member.forerunner)
     worthy = [
         one.networks
         for one, own in zip(contenders, parts, strict=True)
-        if _lead(best, own) <= 1 and _lead(own, to_beat) >= 2
+        if (_lead(best, own) <= 1 and _lead(own, to_beat) >= 2)
+        or judge.estimate(one.forerunner) < _EXACT
     ]
     return min(worthy, key=_size, default=member.networks)
 
@@ -85,5 +89,5 @@ def front_table(points: Sequence[Point], encoding: Encoding) -> pd.DataFrame:
 def columns_read(networks: Sequence[Network], encoding: Encoding) -> tuple[str, ...]:
     """Return the names of the columns that some networks have a link from."""
     is_read = np.any([live_links(one.genes)[0, :, : one.n_inputs].any(0) for one in networks], 0)
-    positions = {source for source, read in zip(encoding.sources, is_read, strict=False) if read}
+    positions = {one.position for one, read in zip(encoding.inputs, is_read, strict=False) if read}
     return tuple(encoding.columns[position].name for position in sorted(positions))

@@ -3,12 +3,16 @@
 The first hidden slots read inputs, the later ones read the first, and the linear outputs read all.
 """
 
+import math
+
 import numpy as np
 
+from neurodiverse.estimators.averaging import average
 from neurodiverse.estimators.candidates import choose_candidates, draw_candidates, neuron_values
 from neurodiverse.estimators.recipe import Recipe
-from neurodiverse.estimators.sample import Sample, expectations
+from neurodiverse.estimators.sample import Sample
 from neurodiverse.evolution.space import SearchSpace
+from neurodiverse.jit import kernel
 from neurodiverse.network import Floats, Genes, Indices, dimensions, live_links
 
 GROWTH_ROWS = 512  # enough to judge neurons by
@@ -39,26 +43,27 @@ def grow(
     inputs = sample.inputs[chosen]
     drop_weakest(genes, inputs, recipe)
     values = neuron_values(genes, inputs[None])[0]
-    residuals = sample.targets(chosen) - expectations(values[:, -n_outputs:], sample.loss)
-    residuals *= (sample.weights[chosen] / sample.weights[chosen].mean())[:, None]
+    residuals = sample.targets(chosen) - average(values[None, :, -n_outputs:], sample.loss)
+    weights = sample.weights[chosen]
+    residuals *= (weights / weights.mean())[:, None]
 
     def fill(slots: Indices, sources: Indices, signals: Floats, sparse_share: float) -> Indices:
-        n_free = int(np.ceil(size * len(slots))) - int(genes.active[0, slots].sum())
-        free: Indices = slots[~genes.active[0, slots]][: max(n_free, 0)]
+        empty = slots[~genes.active[0, slots]]
+        n_free = math.ceil(size * len(slots)) - (len(slots) - len(empty))
+        free: Indices = empty[: max(n_free, 0)]
         if len(free):
             n_drawn = recipe.candidates * len(free)
             drawn = draw_candidates(n_drawn, signals, residuals, space.rules, sparse_share, rng)
-            best = choose_candidates(
-                len(free), neuron_values(drawn, signals[None])[:, :, 0], residuals
-            )
-            _install(genes, free, sources, drawn.map(lambda array: array[best]))
+            emitted = neuron_values(drawn, signals[None])[:, :, 0]
+            _install(genes, free, sources, drawn, choose_candidates(len(free), emitted, residuals))
         return free
 
-    shallow, deep = np.split(np.arange(max_hidden), [max_hidden - int(_DEEP_SHARE * max_hidden)])
+    n_shallow = max_hidden - int(_DEEP_SHARE * max_hidden)
+    shallow, deep = np.arange(n_shallow), np.arange(n_shallow, max_hidden)
     new = fill(shallow, np.arange(n_inputs), inputs, _SPARSE_SHARE)
     values = neuron_values(genes, inputs[None])[0]
     # Faint links, rather than none, let the deep neurons find a use for the newcomers.
-    links = np.ix_(deep, n_inputs + new)
+    links = (deep[:, None], n_inputs + new)
     genes.linked[0][links], genes.centre[0][links] = True, values[:, new].mean(axis=0)
     genes.weight[0][links] = 0.05 * rng.normal(size=(len(deep), len(new)))
     readable = shallow[genes.active[0, shallow]]
@@ -83,12 +88,22 @@ def drop_weakest(genes: Genes, inputs: Floats, recipe: Recipe) -> None:
     genes.bias[0, max_hidden:] += genes.gain[0, max_hidden:] * lost
 
 
-def _install(genes: Genes, slots: Indices, sources: Indices, neurons: Genes) -> None:
-    """Put single neurons in free slots, and link the outputs to them with no weight yet."""
-    n_inputs, max_hidden, _ = dimensions(genes)
-    genes.active[0, slots] = True
-    genes.linked[0, slots] = False
-    for array, new in zip(genes[1:], neurons[1:], strict=True):
-        array[0][np.ix_(slots, sources) if array.ndim == 3 else slots] = new[:, 0]
-    genes.linked[0, max_hidden:, n_inputs + slots] = True
-    genes.weight[0, max_hidden:, n_inputs + slots] = 0
+@kernel
+def _install(genes: Genes, slots: Indices, sources: Indices, drawn: Genes, chosen: Indices) -> None:
+    """Put some single neurons in free slots, and link the outputs to them with no weight yet."""
+    n_inputs, max_hidden, n_outputs = dimensions(genes)
+    for i in range(len(slots)):
+        to, new = (0, slots[i]), (chosen[i], 0)
+        genes.active[to] = True
+        genes.activation[to], genes.output[to] = drawn.activation[new], drawn.output[new]
+        genes.gain[to], genes.bias[to] = drawn.gain[new], drawn.bias[new]
+        genes.shape[to] = drawn.shape[new]
+        for source in range(n_inputs + max_hidden):
+            genes.linked[0, slots[i], source] = False
+        for signal in range(len(sources)):
+            link, own = (0, slots[i], sources[signal]), (chosen[i], 0, signal)
+            genes.linked[link] = drawn.linked[own]
+            genes.weight[link], genes.centre[link] = drawn.weight[own], drawn.centre[own]
+        for output in range(max_hidden, max_hidden + n_outputs):
+            readout = (0, output, n_inputs + slots[i])
+            genes.linked[readout], genes.weight[readout] = True, 0

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neurodiverse.estimators.sample import Sample, expectations
-from neurodiverse.network import Errors, Floats, Indices, Network, predict
+from neurodiverse.estimators.averaging import Means, average, expect
+from neurodiverse.estimators.sample import Sample
+from neurodiverse.network import Errors, Indices, Network, predict
 
 # An average is softer than its members, so they rarely need softening. A narrow range also keeps a
 # few hundred rows from choosing an extreme by chance.
@@ -17,18 +18,20 @@ class Judge:
 
     def __init__(self, sample: Sample, held_out: Sequence[Indices]) -> None:
         self._loss = sample.loss
-        self._inputs = [sample.inputs[None, rows] for rows in held_out]
+        self._inputs = [sample.inputs[rows] for rows in held_out]
         rows = np.concatenate(held_out)
         self._targets = sample.targets(rows)
         self._weights = sample.weights[rows]
-        self._predictions: list[Floats] = []
+        self._predictions: list[Means] = []
 
     def record(self, networks: Sequence[Network]) -> tuple[float, float]:
         """Given a network for each fold, return their error and the best factor on their logits."""
         pairs = zip(networks, self._inputs, strict=True)
-        outputs = np.concatenate([predict(network.genes, inputs)[0] for network, inputs in pairs])
+        outputs = np.concatenate(
+            [predict(one.genes, inputs[None]) for one, inputs in pairs], axis=1
+        )
         options = {
-            sharpness: expectations(sharpness * outputs, self._loss)
+            sharpness: average(sharpness * outputs, self._loss)
             for sharpness in (_SHARPNESSES if self._loss == "log" else (1.0,))
         }
         best = min(options, key=lambda sharpness: self._error(options[sharpness]))
@@ -38,7 +41,7 @@ class Judge:
     def choose(self, n: int) -> list[int]:
         """Pick `n` recorded generations, with repeats: each the one that most helps the average."""
         chosen: list[int] = []
-        total = np.zeros_like(self._targets)
+        total = np.zeros(self._targets.shape)
         for size in range(1, n + 1):
             errors = [self._error((total + one) / size) for one in self._predictions]
             chosen.append(int(np.argmin(errors)))
@@ -47,8 +50,7 @@ class Judge:
 
     def validate(self, ensemble: Sequence[Network]) -> Errors:
         """Return each row of the first fold's part in the error of some networks' average."""
-        outputs = np.concatenate([predict(one.genes, self._inputs[0]) for one in ensemble])
-        return self._parts(expectations(outputs, self._loss).mean(axis=0))
+        return self._parts(expect([one.genes for one in ensemble], self._inputs[0], self._loss))
 
     def estimate(self, ensemble: Sequence[Network]) -> float:
         """Return the error that `validate` adds up to, as a forecast for new rows."""
@@ -57,11 +59,16 @@ class Judge:
         guess = float(self._targets.var(axis=0).mean()) if self._loss == "log" else 0.0
         return float(parts.sum() + guess / len(parts))
 
-    def _error(self, predictions: Floats) -> float:
+    def constant_error(self) -> float:
+        """Return the error of predicting the held-out rows' mean."""
+        mean = np.average(self._targets, axis=0, weights=self._weights)
+        return self._error(np.broadcast_to(mean, self._targets.shape))
+
+    def _error(self, predictions: Means) -> float:
         return float(self._parts(predictions).sum())
 
-    def _parts(self, predictions: Floats) -> Errors:
+    def _parts(self, predictions: Means) -> Errors:
         """Score predictions for the first so many of the held-out rows."""
         targets, weights = self._targets[: len(predictions)], self._weights[: len(predictions)]
-        misses: Errors = np.square(predictions - targets, dtype=np.float64).mean(axis=1)
+        misses: Errors = np.square(predictions - targets).mean(axis=1)
         return misses * weights / float(weights.sum())

@@ -38,15 +38,14 @@ class Stage(NamedTuple):
     def penalty(self, parent: Genes, n_rows: int) -> Decay:
         """Return the decay for a network's child."""
         n_inputs, max_hidden, _ = dimensions(parent)
-        strength = self.decay / n_rows
-        on_weights = np.full(parent.weight.shape[1:], strength, np.float32)
-        on_weights[max_hidden:, n_inputs:] *= 0.3
-        use = input_use(parent) + 1e-12
-        use += 0.02 * use.mean()
-        on_weights[:, :n_inputs] *= (np.average(use, weights=use) / use).clip(
-            0.5, 1000
-        ) ** self.focus
-        return Decay(on_weights, scale=strength, offset=0.03 * strength)
+        decay = even_decay(parent, self.decay / n_rows)
+        decay.weight[max_hidden:, n_inputs:] *= 0.3
+        if self.focus:
+            use = input_use(parent) + 1e-12
+            use += 0.02 * use.mean()
+            neglect = (use @ use / use.sum() / use).clip(0.5, 1000)
+            decay.weight[:, :n_inputs] *= neglect**self.focus
+        return decay
 
 
 # Each course goes from small and smooth to large and exact; held-out rows tell how far to go.
@@ -78,6 +77,12 @@ class Recipe:
     candidates: int = 4  # drawn for each new neuron
     turnover: float = 0.25  # the share of the neurons, the idlest, that each generation replaces
     weak_link: float = 0.02  # a link is cut below this share of its neuron's strongest
+
+
+def even_decay(genes: Genes, strength: float) -> Decay:
+    """Return a decay that falls alike on all weights, and lightly on biases and centres."""
+    on_weights = np.full(genes.weight.shape[1:], strength, np.float32)
+    return Decay(on_weights, scale=strength, offset=0.03 * strength)
 
 
 def input_use(genes: Genes) -> Floats:

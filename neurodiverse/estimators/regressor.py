@@ -8,7 +8,8 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from neurodiverse.estimators.base import DiverseEstimator, Weights
+from neurodiverse.estimators.arguments import Weights
+from neurodiverse.estimators.base import DiverseEstimator
 from neurodiverse.network import Floats
 from neurodiverse.tables import Column, learn_numbers
 

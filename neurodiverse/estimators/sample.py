@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, softmax
 from sklearn.model_selection import GroupKFold
 
-from neurodiverse.network import OVERFLOW, Floats, Indices, Loss, Rows, make_rows
+from neurodiverse.network import Floats, Indices, Loss, Rows, make_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,14 +49,6 @@ class Sample:
         totals = np.bincount(self.labels.astype(np.intp), self.weights, self.n_classes)
         logits: NDArray[np.float64] = np.log(totals / totals.sum() + 1e-6)
         return np.diff(logits) if self.n_classes == 2 else logits - logits.mean()
-
-
-def expectations(outputs: Floats, loss: Loss) -> Floats:
-    """Turn outputs, along the last axis, into probabilities or targets; overflow counts as 0."""
-    finite: Floats = np.where(np.abs(outputs) < OVERFLOW, outputs, np.float32(0))
-    if loss == "squared":
-        return finite
-    return np.asarray(expit(finite) if outputs.shape[-1] == 1 else softmax(finite, axis=-1))
 
 
 def some_rows(rows: Indices, n: int, rng: np.random.Generator) -> Indices:

@@ -8,7 +8,7 @@ import numpy as np
 
 from neurodiverse.estimators.front import Contender
 from neurodiverse.estimators.lineage import Setting
-from neurodiverse.estimators.recipe import input_use
+from neurodiverse.estimators.recipe import even_decay, input_use
 from neurodiverse.estimators.sample import Sample, some_rows
 from neurodiverse.evolution.generation import first_generation, next_generation
 from neurodiverse.evolution.mutation import mutate
@@ -17,7 +17,6 @@ from neurodiverse.evolution.referee import Referee
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.toolbox import default_toolbox
 from neurodiverse.network import (
-    Decay,
     Errors,
     Indices,
     Network,
@@ -87,8 +86,7 @@ def _refine(rows: Rows, strength: float, n_steps: int, networks: Population) -> 
     """Tidy and fit networks in place; return their losses and sizes, on the scale that crowds."""
     genes = networks.genes
     drop_idle(genes)
-    on_weights = np.full(genes.weight.shape[1:], strength, np.float32)
-    losses = refine_genes(genes, rows, Decay(on_weights, strength, 0.03 * strength), n_steps)
+    losses = refine_genes(genes, rows, even_decay(genes, strength), n_steps)
     sizes = genes.linked.sum(axis=(1, 2)) + networks.n_hidden
     return np.column_stack([np.log(finite_errors(losses, len(sizes)) + 1e-9), np.log1p(sizes)])
 

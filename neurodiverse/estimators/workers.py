@@ -4,17 +4,19 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from threading import Event
 from typing import Any
 
 import joblib
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from neurodiverse.parallel import run_jobs
 
 Job = Callable[[float], Any]  # work that is given some seconds
 Runner = Callable[[Sequence[Job], float], list[Any]]
+
+_thread_pools = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 
 
 @contextmanager
@@ -35,7 +37,7 @@ def workers(n_jobs: int | None, cancelled: Event) -> Iterator[Runner]:
         return [future.result() for future in futures]
 
     # BLAS threads would only get in the way of ours, on matrices this small.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(n_workers) as threads:
+    with _thread_pools().limit(limits=1, user_api="blas"), ThreadPoolExecutor(n_workers) as threads:
         try:
             yield run
         finally:

@@ -1,13 +1,16 @@
 """Applying the columns' records to a table."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from neurodiverse.tables.columns import Column, learn_column
+from neurodiverse.jit import inline, kernel
+from neurodiverse.tables.columns import Column
 from neurodiverse.tables.frames import Frame
+from neurodiverse.tables.learning import learn_column
 from neurodiverse.tables.spelling import Numbers
 
 _CELLS_AT_ONCE = 500_000
@@ -21,14 +24,17 @@ class Input(NamedTuple):
     code: int = 0  # of the category
 
 
+@inline
 def is_known(x: Any, least: Any, most: Any) -> Any:
     """Tell which numbers are neither NaN nor implausible. The exports run this on terms."""
     return (x >= least) & (x <= most)
 
 
+@inline
 def standardise(x: Any, low: Any, high: Any, centre: Any, scale: Any) -> Any:
     """Clip and scale numbers that have no gaps. The exports run this on terms."""
-    return (x.clip(low, high) - centre) / scale
+    held = low if low == high else np.minimum(np.maximum(x, low), high)
+    return (held - centre) / scale
 
 
 class Encoding:
@@ -44,37 +50,30 @@ class Encoding:
     n_inputs : int
         At least 1: a table with nothing to use gives one input of zeros.
     inputs : list of Input
-    sources : list of int
-        The position of each input's column.
     """
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self.columns = tuple(columns)
-        kinds = np.array([column.kind for column in columns])
-        self._numeric = np.flatnonzero((kinds == "number") | (kinds == "date"))
-        self._is_plain = set(kinds) <= {"number", "unused"}
-        numeric = [columns[position] for position in self._numeric.tolist()]
-        self._statistics = np.reshape(
-            [(c.fill, *c.plausible, *c.clip, c.centre, c.scale) for c in numeric], (-1, 7)
-        ).T
-        self._squashed = np.flatnonzero([column.squashed for column in numeric])
-        categories = [
-            Input("category", position, code)
-            for position, column in enumerate(columns)
-            for code in range(len(column.categories))
-        ]
-        # For each category: its column, its code, and its input's value.
-        self._categories = np.reshape(
-            [(i, code, 1 / columns[i].scale) for _, i, code in categories], (-1, 3)
-        ).T
-        self._flagged = np.flatnonzero([column.flags_gaps for column in columns])
+        numeric = [i for i, column in enumerate(columns) if column.kind in {"number", "date"}]
         self.inputs = [
-            *(Input("column", position) for position in self._numeric.tolist()),
-            *categories,
-            *(Input("gap", position) for position in self._flagged.tolist()),
+            *(Input("column", i) for i in numeric),
+            *(
+                Input("category", i, k)
+                for i, c in enumerate(columns)
+                for k in range(len(c.categories))
+            ),
+            *(Input("gap", i) for i, column in enumerate(columns) if column.flags_gaps),
         ]
-        self.sources = [one.position for one in self.inputs]
-        self.n_inputs = max(1, len(self.sources))
+        self.n_inputs = max(1, len(self.inputs))
+        self._is_plain = all(column.kind in {"number", "unused"} for column in columns)
+        self._statistics = np.array(
+            [(c.fill, *c.plausible, *c.clip, c.centre, c.scale, c.squashed) for c in columns], float
+        )
+        # For each column: its number's input, its first category's, and its gap's; or else -1.
+        self._places = np.full((len(columns), 3), -1)
+        for place, (role, position, code) in enumerate(self.inputs):
+            if code == 0:
+                self._places[position, ("column", "category", "gap").index(role)] = place
 
     @property
     def input_names(self) -> list[str]:
@@ -100,17 +99,17 @@ class Encoding:
 
     def encode(self, frame: Frame) -> NDArray[np.float32]:
         """Return a whole table's inputs, of shape (n_rows, n_inputs)."""
-        inputs = np.empty((frame.n_rows, self.n_inputs), np.float32)
-        for rows, part in self.encode_in_parts(frame):
-            inputs[rows] = part
+        inputs = np.zeros((frame.n_rows, self.n_inputs), np.float32)
+        for rows in self.parts(frame.n_rows):
+            numbers = np.require(self.to_numbers(frame.take(rows)), requirements=["C", "A", "W"])
+            if (position := _encode(numbers, self._statistics, self._places, inputs[rows])) >= 0:
+                raise ValueError(f"Column {self.columns[position].name!r} holds infinity.")
         return inputs
 
-    def encode_in_parts(self, frame: Frame) -> Iterator[tuple[slice, NDArray[np.float32]]]:
-        """Yield slices of rows and their inputs, so that memory stays bounded."""
-        n_rows = max(1024, _CELLS_AT_ONCE // max(self.n_inputs, len(self.columns)))
-        for start in range(0, frame.n_rows, n_rows):
-            rows = slice(start, start + n_rows)
-            yield rows, self._inputs(self.to_numbers(frame.take(rows)))
+    def parts(self, n_rows: int, n_results: int = 0) -> list[slice]:
+        """Split rows so that memory stays bounded, even with `n_results` numbers for each."""
+        step = max(1024, _CELLS_AT_ONCE // max(self.n_inputs, len(self.columns), n_results))
+        return [slice(start, start + step) for start in range(0, n_rows, step)]
 
     def to_numbers(self, frame: Frame) -> Numbers:
         """Return a table as exported models read it, of shape (n_rows, n_columns).
@@ -121,18 +120,26 @@ class Encoding:
             return np.asarray(frame.matrix, np.float64)
         return np.column_stack([c.read(frame.column(i)) for i, c in enumerate(self.columns)])
 
-    def _inputs(self, numbers: Numbers) -> NDArray[np.float32]:
-        fill, least, most, low, high, centre, scale = self._statistics
-        x = numbers[:, self._numeric]
-        if np.isinf(x).any():
-            name = self.columns[self._numeric[np.isinf(x).any(axis=0).argmax()]].name
-            raise ValueError(f"Column {name!r} holds infinity.")
-        is_gap = np.isnan(numbers)
-        is_gap[:, self._numeric] = ~(known := is_known(x, least, most))
-        scaled = standardise(np.where(known, x, fill), low, high, centre, scale)
-        scaled[:, self._squashed] = np.arcsinh(scaled[:, self._squashed])
-        positions, codes, values = self._categories
-        indicators = (numbers[:, positions.astype(np.intp)] == codes) * values
-        parts = [scaled, indicators, is_gap[:, self._flagged]]
-        inputs = np.concatenate(parts, axis=1, dtype=np.float32)
-        return np.ascontiguousarray(inputs) if inputs.size else np.zeros((len(x), 1), np.float32)
+
+@kernel
+def _encode(
+    numbers: Numbers, statistics: Numbers, places: NDArray[np.intp], inputs: NDArray[np.float32]
+) -> int:
+    """Fill in inputs that start as zeros. Return a column that holds infinity, or else -1."""
+    for row in range(len(numbers)):
+        for column in range(len(places)):
+            x, own = numbers[row, column], statistics[column]
+            fill, least, most, low, high = own[0], own[1], own[2], own[3], own[4]
+            centre, scale, is_squashed = own[5], own[6], own[7]
+            number, category, gap = places[column, 0], places[column, 1], places[column, 2]
+            known = is_known(x, least, most)
+            if number >= 0:
+                if math.isinf(x):
+                    return column
+                scaled = standardise(x if known else fill, low, high, centre, scale)
+                inputs[row, number] = math.asinh(scaled) if is_squashed else scaled
+            elif category >= 0 and x >= 0:
+                inputs[row, category + int(x)] = 1 / scale
+            if gap >= 0 and not known:
+                inputs[row, gap] = 1
+    return -1

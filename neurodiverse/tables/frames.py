@@ -28,13 +28,17 @@ class Frame:
         """Return the rows of a slice or a mask."""
         if self.matrix is not None:
             return Frame(self.names, len(matrix := self.matrix[rows]), matrix)
+        if isinstance(rows, slice) and rows.indices(self.n_rows) == (0, self.n_rows, 1):
+            return self  # pandas is slow to slice
         series = tuple(column.iloc[rows] for column in self.series)
         return Frame(self.names, len(series[0]), series=series)
 
 
 def as_frame(X: Any) -> Frame:
     """Wrap a table that has rows and columns, copying as little as possible."""
-    if not hasattr(X, "columns"):
+    if hasattr(type(X), "collect"):
+        raise TypeError(f"X is a {type(X).__name__}, which holds no rows yet; pass X.collect().")
+    if not isinstance(X, pd.DataFrame) and not hasattr(X, "get_columns"):
         matrix = _as_array(X)
         names = [f"x{position}" for position in range(matrix.shape[1])]
         if matrix.dtype.kind in _NUMERIC:
@@ -43,23 +47,37 @@ def as_frame(X: Any) -> Frame:
 
     if 0 in X.shape:
         raise ValueError(f"X needs rows and columns, but has shape {X.shape}.")
-    names = [str(name) for name in X.columns]
-    if not isinstance(X, pd.DataFrame):
-        return Frame(names, len(X), series=tuple(_from_polars(X[name]) for name in X.columns))
-    if all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in X.dtypes):
-        return Frame(names, len(X), X.to_numpy())
+    return _from_pandas(X) if isinstance(X, pd.DataFrame) else _from_polars(X)
+
+
+def _from_pandas(X: pd.DataFrame) -> Frame:
+    names = list(map(str, X.columns.tolist()))
+    kinds = {one.kind if isinstance(one, np.dtype) else "O" for one in X.dtypes.tolist()}
+    if kinds <= set(_NUMERIC):
+        return Frame(names, len(X), X.to_numpy(np.float64 if "b" in kinds else None))
     return Frame(names, len(X), series=tuple(column for _, column in X.items()))
 
 
+def _from_polars(X: Any) -> Frame:
+    kinds = set(map(str, set(X.dtypes)))
+    if all(kind.startswith(("Float", "Int", "UInt", "Boolean")) for kind in kinds):
+        floats = X if kinds <= {"Float32", "Float64"} else X.cast(float)
+        return Frame(X.columns, len(X), floats.to_numpy())
+    return Frame(X.columns, len(X), series=tuple(map(_as_series, X.get_columns())))
+
+
+def _as_series(column: Any) -> pd.Series:
+    values = column.to_numpy()
+    series = pd.Series(values, dtype=object if values.dtype == object else None, copy=False)
+    return series.astype("category") if str(column.dtype).startswith(("Cat", "Enum")) else series
+
+
 def _as_array(X: Any) -> NDArray[Any]:
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _NUMERIC:
+        return X  # checking it would take longer than predicting a row
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.array(X, dtype=object)  # or numbers beside text would become text
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
     matrix: NDArray[Any] = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     return matrix
-
-
-def _from_polars(column: Any) -> pd.Series:
-    series = pd.Series(column.to_numpy())
-    return series.astype("category") if str(column.dtype).startswith(("Cat", "Enum")) else series

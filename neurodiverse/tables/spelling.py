@@ -24,13 +24,19 @@ _UNITS = "$€£¥%"
 _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
 
 
-def as_words(values: pd.Series, verbatim: bool = False) -> pd.Series:
-    """Spell values without regard to letter case, spacing, or 1 against 1.0; gaps become NaN."""
-    words = values.map(lambda value: " ".join(_as_text(value).split()), "ignore").astype(object)
+def as_word(value: object, verbatim: bool = False) -> str | None:
+    """Spell a value without regard to letter case, spacing, or 1 against 1.0; a gap is None."""
+    word = " ".join(_as_text(value).split())
     if verbatim:
-        return words.mask(words == "")
-    words = words.map(lambda word: _TRUTHS.get(word.casefold(), word.casefold()), "ignore")
-    return words.astype(object).mask(words.isin(GAPS))
+        return word or None
+    word = word.casefold()
+    return None if word in GAPS else _TRUTHS.get(word, word)
+
+
+def as_words(values: pd.Series, verbatim: bool = False) -> pd.Series:
+    """Apply `as_word` to some values; gaps become NaN."""
+    words = values.map(lambda value: as_word(value, verbatim), "ignore").astype(object)
+    return words.mask(words.isna())
 
 
 def _as_text(value: object) -> str:
