@@ -1,65 +1,11 @@
-"""Files that are never half written, and JSON documents that say which format they are in."""
+"""JSON documents that say which kind and format they are, some of them with a checksum."""
 
-import hashlib
 import json
 import math
-import os
-import shutil
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-PARTIAL = ".partial"
-"""The suffix of a file that is being written, or was when its process was killed."""
-
-
-def write_atomically(path: Path, content: str | bytes) -> None:
-    """Replace a file in one step, so that a reader finds the old content or the new."""
-    with _partial_file(path) as partial:
-        with partial.open("wb") as file:
-            if path.exists():  # a private file must stay so
-                shutil.copymode(path, partial)
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path.resolve())
-
-
-def prepare_to_write(path: Path) -> None:
-    """Fail now if a file cannot be written, and delete what killed writers of it have left."""
-    with _partial_file(path) as partial:
-        partial.touch()
-        for leftover in partial.parent.glob(_partial_name(path, "*")):
-            leftover.unlink(missing_ok=True)
-
-
-@contextmanager
-def _partial_file(path: Path) -> Iterator[Path]:
-    _refuse_special(path)
-    partial = path.resolve().with_name(_partial_name(path, uuid.uuid4().hex))
-    try:
-        try:
-            yield partial
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-
-
-def _partial_name(path: Path, writer: str) -> str:
-    return f".{digest(os.fsencode(path.resolve().name))[:16]}-{writer}{PARTIAL}"
-
-
-def _refuse_special(path: Path) -> None:
-    if path.exists() and not path.is_file():
-        raise ValueError(f"{path} is a folder or a device, not a file.")
-
-
-def digest(content: str | bytes) -> str:
-    """Return a SHA-256 digest in hexadecimal."""
-    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+from neurodiverse.storage.files import digest, refuse_special, write_atomically
 
 
 def canonical(body: Any) -> str:
@@ -105,7 +51,7 @@ def check_size(path: Path, n_bytes: int, max_bytes: float) -> None:
 
 
 def _read_envelope(path: Path, kind: str, version: int) -> dict[str, Any]:
-    _refuse_special(path)
+    refuse_special(path)
     refusal = f"{path} is damaged, or is not a neurodiverse {kind} file"
     try:
         document = json.loads(path.read_bytes())
