@@ -66,15 +66,17 @@ def _study(options: argparse.Namespace) -> None:
     if (options.csv is None) != (options.target is None):
         raise ValueError("--csv and --target go together.")
     # Imported late, so that --help answers at once.
+    from neurodiverse.checks import count_workers
     from neurodiverse.study.datasets import BUILT_IN, load_csv, load_dataset
     from neurodiverse.study.report import write_report
     from neurodiverse.study.runner import Study, run_study
 
+    n_workers = count_workers(options.jobs, "--jobs")
     datasets = [load_dataset(name) for name in options.dataset or ([] if options.csv else BUILT_IN)]
     if options.csv:
         datasets.append(load_csv(options.csv, options.target))
         print(f"{datasets[-1].name}: {datasets[-1].description}", file=sys.stderr)
     study = Study.of(datasets, options.condition, options.runs, options.seed, options.refine)
-    runs = run_study(study, options.out, options.jobs)
-    print(write_report(study, runs, options.out))
+    runs = run_study(study, options.out, n_workers)
+    print(write_report(study, runs, options.out, n_workers))
     print(f"\nThe report, with charts and significance tests: {options.out / 'report.md'}")

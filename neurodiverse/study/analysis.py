@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from neurodiverse.study.datasets import Dataset
+from neurodiverse.study.splits import Dataset
 from neurodiverse.study.statistics import compare, summarise, with_convergence
 
 _THESIS_CONDITIONS = ("All", "JSI", "DSI", "RBFI", "JSI-R", "JSI-FB", "DSI-R", "DSI-FB")

@@ -13,7 +13,6 @@ from matplotlib.ticker import PercentFormatter
 from neurodiverse.study.analysis import Analysis
 from neurodiverse.study.trial import GENERATIONS
 
-Panel = Callable[[Axes, Analysis], None]
 _BLUE, _ORANGE, _GREY = "#2b6cb0", "#dd6b20", "#718096"
 
 
@@ -58,7 +57,7 @@ def _learning(ax: Axes, analysis: Analysis) -> None:
     ax.set(yscale="log", xlabel="generation", ylabel="median training MSE")
 
 
-CHARTS: dict[str, Panel] = {
+CHARTS: dict[str, Callable[[Axes, Analysis], None]] = {
     "error": _error,
     "convergence": _convergence,
     "accuracy": _accuracy,
@@ -66,15 +65,15 @@ CHARTS: dict[str, Panel] = {
 }
 
 
-def draw_chart(panel: Panel, analyses: Sequence[Analysis]) -> bytes:
-    """Return a PNG with one panel for each data set."""
+def draw_chart(name: str, analyses: Sequence[Analysis]) -> tuple[str, bytes]:
+    """Return a chart's name and its PNG, which has one panel for each data set."""
     n_columns = min(3, len(analyses))
     n_rows = math.ceil(len(analyses) / n_columns)
     figure = Figure(figsize=(max(6.0, 4.0 * n_columns), 3.3 * n_rows + 0.6), layout="constrained")
     legend: dict[str, Artist] = {}
     for position, analysis in enumerate(analyses, 1):
         ax = figure.add_subplot(n_rows, n_columns, position)
-        panel(ax, analysis)
+        CHARTS[name](ax, analysis)
         ax.set_title(analysis.dataset.title, parse_math=False)
         ax.spines[["top", "right"]].set_visible(False)
         handles, labels = ax.get_legend_handles_labels()
@@ -84,4 +83,4 @@ def draw_chart(panel: Panel, analyses: Sequence[Analysis]) -> bytes:
     )
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=110)
-    return png.getvalue()
+    return name, png.getvalue()

@@ -1,90 +1,19 @@
-"""The study's data sets, and how each is split into training and test rows."""
+"""The study's data sets: the built-in ones, and a user's table."""
 
-import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 from sklearn.datasets import load_diabetes, load_iris
 
 from neurodiverse.checks import check_choice
-from neurodiverse.estimators.sample import stratified_folds
+from neurodiverse.study.splits import N_FOLDS, TOP, Dataset, Numbers
 from neurodiverse.study.table import read_table
-from neurodiverse.tables import Encoding, as_frame
 
-Numbers = NDArray[np.floating]
-
-TOP = 0.9
-"""The target of the last class; that of the first is 0."""
-N_FOLDS = 10
 MAX_CLASSES = 50
 _SPIRAL_POINTS = 300
 _SPIRAL_TURNS = 1.5
-
-
-class Split(NamedTuple):
-    """One run's rows, encoded and scaled by the training rows alone."""
-
-    X_train: Numbers
-    y_train: Numbers
-    X_test: Numbers
-    y_test: Numbers
-
-
-@dataclass(frozen=True, eq=False)
-class Dataset:
-    """Rows whose classes are numeric targets, and the study's settings for them."""
-
-    name: str
-    description: str
-    X: Numbers | pd.DataFrame
-    y: Numbers
-    test_rows: Literal["fold", "same", "fresh spiral"] = "fold"
-    max_hidden: int = 5
-
-    @property
-    def title(self) -> str:
-        """The name in tables and charts."""
-        return "diabetes (stand-in)" if self.name == "diabetes" else self.name
-
-    @property
-    def is_cross_validated(self) -> bool:
-        """Whether the runs' training rows overlap."""
-        return self.test_rows == "fold"
-
-    @property
-    def n_members(self) -> int:
-        """How many of the best networks are averaged."""
-        return 10 if self.is_cross_validated else 1
-
-    @property
-    def digest(self) -> str:
-        """A fingerprint of the rows."""
-        rows = pd.util.hash_pandas_object(pd.DataFrame(self.X), index=False).to_numpy()
-        return hashlib.sha256(rows.tobytes() + self.y.tobytes()).hexdigest()[:16]
-
-    def split(self, run: int, seed: int) -> Split:
-        """Return the rows of a run, which are the same under every condition."""
-        if self.test_rows == "fold":
-            repeat, fold = divmod(run, N_FOLDS)
-            held_out = (
-                stratified_folds(self.y, N_FOLDS, np.random.default_rng([seed, repeat])) == fold
-            )
-            train, test = (
-                (self.X[~held_out], self.y[~held_out]),
-                (self.X[held_out], self.y[held_out]),
-            )
-        elif self.test_rows == "fresh spiral":
-            rng = np.random.default_rng([seed, run])
-            train, test = (double_spiral(_SPIRAL_POINTS, _SPIRAL_TURNS, rng) for _ in range(2))
-        else:
-            train = test = self.X, self.y
-        encode = Encoding.learn(as_frame(train[0])).encode
-        return Split(encode(as_frame(train[0])), train[1], encode(as_frame(test[0])), test[1])
 
 
 def double_spiral(n_points: int, turns: float, rng: np.random.Generator) -> tuple[Numbers, Numbers]:
@@ -115,7 +44,8 @@ def double_spiral(n_points: int, turns: float, rng: np.random.Generator) -> tupl
 
 def _xor() -> Dataset:
     X, y = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, TOP, TOP, 0])
-    return Dataset("xor", "The four rows are both training and test set.", X, y, "same")
+    description = "The four rows are both training and test set."
+    return Dataset("xor", description, X, y, is_cross_validated=False)
 
 
 def _spiral() -> Dataset:
@@ -125,7 +55,10 @@ def _spiral() -> Dataset:
         "figures do not compare."
     )
     no_rows = np.empty((0, 2)), np.empty(0)
-    return Dataset("spiral", description, *no_rows, "fresh spiral", max_hidden=15)
+    draw = partial(double_spiral, _SPIRAL_POINTS, _SPIRAL_TURNS)
+    return Dataset(
+        "spiral", description, *no_rows, is_cross_validated=False, draw=draw, max_hidden=15
+    )
 
 
 def _iris() -> Dataset:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -15,13 +16,15 @@ from neurodiverse.study.findings import judge_findings
 from neurodiverse.study.runner import Study
 from neurodiverse.study.statistics import ALPHA
 from neurodiverse.study.trial import GENERATIONS, POPULATION_SIZE, REFINED_POPULATION_SIZE
+from neurodiverse.study.workers import as_finished
 
 
-def write_report(study: Study, runs: pd.DataFrame, out: Path) -> str:
+def write_report(study: Study, runs: pd.DataFrame, out: Path, n_workers: int) -> str:
     """Write ``report.md`` and its charts, and return the table of test errors as plain text."""
     analyses = [analyse(runs, dataset) for dataset in study.datasets]
-    for name, panel in CHARTS.items():
-        write_atomically(out / f"{name}.png", draw_chart(panel, analyses))
+    charts = [partial(draw_chart, name, analyses) for name in CHARTS]
+    for name, png in as_finished(charts, n_workers):
+        write_atomically(out / f"{name}.png", png)
 
     errors = [
         *([name, *(_error(one, name) for one in analyses)] for name in study.conditions),

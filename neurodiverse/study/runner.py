@@ -1,23 +1,25 @@
 """Running a study's trials on every core, and continuing an interrupted one."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import joblib
 import pandas as pd
 from tqdm.auto import tqdm
 
-from neurodiverse.checks import check_integer, count_workers
+from neurodiverse.checks import check_integer
 from neurodiverse.evolution.conditions import CONDITIONS, condition_name
 from neurodiverse.evolution.loop import evolve
 from neurodiverse.problems import Supervised
 from neurodiverse.storage import write_atomically
-from neurodiverse.study.datasets import BUILT_IN, Dataset
+from neurodiverse.study.datasets import BUILT_IN
 from neurodiverse.study.escaping import for_spreadsheet
 from neurodiverse.study.folder import Folder
+from neurodiverse.study.splits import Dataset
 from neurodiverse.study.trial import Run, run_trial
+from neurodiverse.study.workers import as_finished
 
 MAX_RUNS = 10_000
 
@@ -68,24 +70,28 @@ class Study(NamedTuple):
         }
 
 
-def run_study(study: Study, out: Path, n_jobs: int | None = -1) -> pd.DataFrame:
+def run_study(study: Study, out: Path, n_workers: int) -> pd.DataFrame:
     """Run the trials that the folder lacks, write ``runs.csv``, and return a row for each run."""
-    count_workers(n_jobs, "--jobs")
     folder = Folder(out, study.settings)
     trials = list(product(range(len(study.datasets)), range(study.n_runs)))
     finished = {trial: runs for trial in trials if (runs := folder.load(*trial))}
-    pending = [trial for trial in trials if trial not in finished]
+    settings = study.conditions, study.seed, study.refine
+    jobs = [
+        partial(_work, position, study.datasets[position], run, *settings)
+        for position, run in trials
+        if (position, run) not in finished
+    ]
 
     pace = len(study.conditions)
     try:
         with tqdm(total=pace * len(trials), initial=pace * len(finished), unit="run") as progress:
-            if pending:
-                _compile_once(progress, study.refine)
-            for (dataset, run), runs in joblib.Parallel(n_jobs, return_as="generator_unordered")(
-                joblib.delayed(_work)(study, trial) for trial in pending
-            ):
-                folder.save(dataset, run, runs)
-                finished[dataset, run] = runs
+            if jobs:
+                progress.set_description("compiling")
+                _compile_once(study.refine)
+                progress.set_description("evolving")
+            for trial, runs in as_finished(jobs, n_workers):
+                folder.save(*trial, runs)
+                finished[trial] = runs
                 progress.update(pace)
     finally:
         rows = [run for trial in sorted(finished) for run in finished[trial]]
@@ -95,17 +101,13 @@ def run_study(study: Study, out: Path, n_jobs: int | None = -1) -> pd.DataFrame:
     return table
 
 
-def _compile_once(progress: "tqdm[Any]", refine: bool) -> None:
+def _compile_once(refine: bool) -> None:
     """Fill the disk cache, so that the workers do not all compile the same kernels."""
-    progress.set_description("compiling")
-    evolve(Supervised([[0.0]], [0.0]), generations=1, refine=refine, random_state=0).best.predict(
-        [[0.0]]
-    )
-    progress.set_description("evolving")
+    result = evolve(Supervised([[0.0]], [0.0]), generations=1, refine=refine, random_state=0)
+    result.best.predict([[0.0]])
 
 
-def _work(study: Study, trial: tuple[int, int]) -> tuple[tuple[int, int], list[Run]]:
-    dataset, run = trial
-    return trial, run_trial(
-        study.datasets[dataset], run, study.conditions, study.seed, study.refine
-    )
+def _work(
+    position: int, dataset: Dataset, run: int, *settings: Any
+) -> tuple[tuple[int, int], list[Run]]:
+    return (position, run), run_trial(dataset, run, *settings)

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from neurodiverse.evolution.conditions import CONDITIONS
-from neurodiverse.study.datasets import N_FOLDS, Dataset, Numbers
+from neurodiverse.study.splits import N_FOLDS, Dataset, Numbers
 from neurodiverse.study.trial import GENERATIONS
 
 ALPHA = 0.05

@@ -12,7 +12,7 @@ from neurodiverse.evolution.signature import sample_signature
 from neurodiverse.evolution.toolbox import default_toolbox
 from neurodiverse.network import Population
 from neurodiverse.problems import Supervised
-from neurodiverse.study.datasets import TOP, Dataset, Numbers
+from neurodiverse.study.splits import TOP, Dataset, Numbers
 
 GENERATIONS = 100
 POPULATION_SIZE = 150
