@@ -11,8 +11,8 @@ from neurodiverse.plots.style import (
     ORANGE,
     axes_or_new,
     log_scale_if_wide,
+    overflow_as_nan,
     whole_ticks,
-    without_overflow,
 )
 from neurodiverse.plots.subjects import Estimator, is_estimator, wrong_type
 
@@ -78,13 +78,13 @@ def plot_front(model: Estimator | Result, ax: Axes | None = None) -> Axes:
 def _read_front(model: Estimator | Result) -> tuple[Errors, Errors, tuple[str, str]]:
     """Return the points, of shape (n_points, 2), their numbers of members, and the axes' names."""
     if is_estimator(model):
-        table = without_overflow(model.front_[["size", "error", "members"]])
+        table = overflow_as_nan(model.front_[["size", "error", "members"]])
         return table[:, :2], table[:, 2], ("size (hidden neurons and links)", "validation error")
     if not isinstance(model, Result):
         raise wrong_type(model, "a Result")
     if (n_objectives := model.errors[0].size) != 2:
         raise ValueError(f"A front is drawn for 2 objectives, but this run has {n_objectives}.")
-    points = without_overflow(model.front_errors[:, ::-1])
+    points = overflow_as_nan(model.front_errors[:, ::-1])
     return points, np.ones(len(points)), ("second objective", "first objective")
 
 

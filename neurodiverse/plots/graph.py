@@ -54,12 +54,16 @@ def _probe(activation: Function) -> tuple[bool, int, int]:
     """
     rng = np.random.default_rng(0)
     x, w, c = rng.normal(scale=2, size=(3, 3, 200))
-    value = activation.value(x, w, c, 3)
-    signs = []
+
+    def run(x: Numbers, w: Numbers) -> Numbers:
+        with np.errstate(all="ignore"):  # a user's definition may overflow, or work in place
+            return np.asarray(activation.value(x.copy(), w.copy(), c.copy(), 3))
+
+    value, signs = run(x, w), []
     for moved in np.eye(3)[:2, :, None]:
-        change = activation.value(x + moved * np.sign(w), w, c, 3) - value
-        signs.append(int(change.max() > 1e-9) - int(change.min() < -1e-9))
-    return np.allclose(activation.value(x + 1, w + 1, c, 3), value), signs[0], signs[1]
+        change = run(x + moved * np.sign(w), w) - value
+        signs.append(int((change > 1e-9).any()) - int((change < -1e-9).any()))
+    return np.allclose(run(x + 1, w + 1), value), signs[0], signs[1]
 
 
 def strongest_links(links: Links, n_inputs: int, max_inputs: int, max_links: int) -> Links:

@@ -21,10 +21,10 @@ from neurodiverse.plots.style import (
     axes_or_new,
     ink_on,
     log_scale_if_wide,
+    overflow_as_nan,
     plain_legend,
     size_in_points,
     whole_ticks,
-    without_overflow,
 )
 from neurodiverse.plots.subjects import Estimator, is_estimator, wrong_type
 
@@ -51,7 +51,7 @@ def plot_learning_curve(run: Run, ax: Axes | None = None) -> Axes:
     """
     logbook = _read_logbook(run, "error", "median")
     generations = logbook.select("gen")
-    best, median = without_overflow(logbook.select("error", "median"))
+    best, median = overflow_as_nan(logbook.select("error", "median"))
     if np.isnan(best).all():
         raise ValueError("There is nothing to plot: no network had a finite error.")
     ax = axes_or_new(ax)

@@ -77,10 +77,8 @@ def plot_network(
     ax.set_axis_off()
     if is_one_of_many:
         ax.set_title(f"Member {member} of an ensemble of {len(networks)}")
-    if is_new:
-        cast(
-            Figure, ax.figure
-        ).draw_without_rendering()  # settles the size that the diagram is scaled to
+    if is_new:  # settle the size that the diagram is scaled to
+        cast(Figure, ax.figure).draw_without_rendering()
     diagram.draw(ax)
     return ax
 

@@ -39,13 +39,13 @@ def plot_signature(
     if show == "likelihood":
         cells, style, title = signature.joint, "{:.0%}", "Likelihood among the best networks"
         rows, columns = signature.activation_likelihood, signature.output_likelihood
+        colours, worst = "Blues", None
     else:
         cells, style, title = signature.pair_error, "{:.3g}", "Associated error"
         rows, columns = signature.activation_error, signature.output_error
+        # Functions that overflow have errors so large that all others would get one colour.
+        colours, worst = "Blues_r", _upper_fence(cells)
 
-    # Functions that overflow have errors so large that all others would get one colour.
-    worst = None if show == "likelihood" else _upper_fence(cells)
-    colours = "Blues" if show == "likelihood" else "Blues_r"
     image = ax.imshow(cells, cmap=colours, vmax=worst, aspect="auto")
     shades = image.to_rgba(cells)
     font = min(10, size_in_points(ax)[0] / len(columns) / 6.5)

@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
 from matplotlib.textpath import text_to_path
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from matplotlib.typing import ColorType
 from numpy.typing import ArrayLike
 
@@ -53,7 +53,7 @@ def plain_legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **options: Any
     return legend
 
 
-def without_overflow(errors: ArrayLike) -> Errors:
+def overflow_as_nan(errors: ArrayLike) -> Errors:
     """Replace the stand-in for an infinite error by NaN, which is not drawn."""
     values = np.asarray(errors, dtype=np.float64)
     return np.where(values < WORST / 4, values, np.nan)  # a median may be half of it
@@ -73,7 +73,7 @@ def log_scale_if_wide(ax: Axes, name: str, values: Errors) -> None:
     axis = ax.xaxis if name == "x" else ax.yaxis
     if high < 300 * low:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+    axis.set_major_formatter("{x:,g}")
     axis.set_minor_formatter(NullFormatter())
 
 
