@@ -1,19 +1,18 @@
+"""What is saved comes back the same."""
+
 import copy
 import datetime
 import decimal
-import hashlib
 import json
-import os
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from deap.tools import Logbook
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.pipeline import make_pipeline
 
@@ -24,25 +23,13 @@ from neurodiverse.functions import function_set
 from neurodiverse.network import live_links
 from tests.networks import one_neuron, random_genes
 from tests.policies import ACTIONS, episode, play, random_network, random_policy
+from tests.saved import INPUTS, KINDS, NUMBERS, ROW, TABLE, numbers
 
-DATA = Path(__file__).parent / "data" / "models-format-1"
-KINDS = ["network", "policy", "classifier", "regressor"]
 QUICK = {"n_members": 2, "max_hidden": 2, "effort": 0.1, "random_state": 0}
-ROW = np.arange(60)
-TABLE = pd.DataFrame(
-    {
-        "a b": np.where(ROW % 9 == 0, np.nan, np.sin(ROW)),
-        "größe": np.where(ROW == 5, -999, ROW % 31 / 31),
-        "=SUM(A1)": [["*/", "$x$", 'la"mb\\da', None][i % 4] for i in ROW],
-        "1st": [f"{13 + i % 15}.0{1 + i % 7}.2024" for i in ROW],
-        "lambda": 1.0,
-    }
-)
-NUMBERS = np.column_stack([np.cos(ROW), ROW % 7 / 7, np.sin(ROW / 3)])
-INPUTS = {"network": NUMBERS, "policy": episode(), "classifier": TABLE, "regressor": NUMBERS}
 
 
-def make_models():
+@pytest.fixture(scope="module")
+def models():
     labels = np.array(["größe", "a b", "*/"])[ROW % 4 % 3]
     targets = pd.DataFrame({"$x$": NUMBERS[:, 0] * NUMBERS[:, 2], "y": 1e6 + 50 * NUMBERS[:, 1]})
     problem = nd.Supervised(NUMBERS, targets["$x$"] + NUMBERS[:, 1])
@@ -56,19 +43,8 @@ def make_models():
 
 
 @pytest.fixture(scope="module")
-def models():
-    return make_models()
-
-
-@pytest.fixture(scope="module")
 def path(tmp_path_factory):
     return tmp_path_factory.mktemp("models") / "model.json"
-
-
-def numbers(model, X):
-    if isinstance(model, nd.Policy):
-        return play(model, X)
-    return getattr(model, "predict_proba", model.predict)(X)
 
 
 def reloaded(model, path):
@@ -79,16 +55,6 @@ def reloaded(model, path):
 def altered(model, **attributes):
     vars(twin := copy.copy(model)).update(attributes)
     return twin
-
-
-def stored(kind):
-    return (DATA / f"{kind}.json").read_bytes()
-
-
-def write_resealed(path, document):
-    """Recompute the checksum as the manual describes it."""
-    text = json.dumps(document["body"], sort_keys=True, separators=(",", ":"))
-    path.write_text(json.dumps(document | {"sha256": hashlib.sha256(text.encode()).hexdigest()}))
 
 
 def test_models_predict_exactly_the_same_in_a_fresh_process(models, tmp_path):
@@ -249,151 +215,3 @@ def test_what_cannot_be_saved_leaves_the_old_file_alone(models, tmp_path, monkey
     with pytest.raises(ValueError, match="too large"):
         nd.save(classifier, path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_files_of_format_1_always_open(kind):
-    expected = json.loads(stored("predictions"))[kind]
-    found = numbers(nd.load(DATA / f"{kind}.json"), INPUTS[kind])
-    spreads = np.std(expected, axis=0)
-    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * spreads[spreads > 0].min())
-
-
-def test_layout_key_order_line_ends_and_a_bom_are_harmless(path):
-    text = json.dumps(json.loads(stored("classifier")), indent=3, sort_keys=True)
-    path.write_text(text, encoding="utf-8-sig", newline="\r\n")
-    assert nd.load(path).classes_.tolist() == ["*/", "a b", "größe"]
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda content: content[:-9], "damaged"),
-        (lambda content: content.replace(b'"n_inputs": 3', b'"n_inputs": 4'), "checksum"),
-        (lambda content: content.replace(b'"sha256"', b'"other"'), "checksum"),
-        (lambda content: content.replace(b'"format": 1', b'"format": 2'), "format 2.*Upgrade"),
-        (lambda content: content.replace(b'"model"', b'"checkpoint"'), "is a checkpoint file"),
-        (lambda content: b"[" * 100_000, "damaged"),
-        (lambda content: pickle.dumps([]), "not a neurodiverse model"),
-    ],
-)
-def test_a_damaged_file_is_named_with_the_cause(path, damage, message):
-    path.write_bytes(damage(stored("network")))
-    with pytest.raises(ValueError, match=f"model.json .*{message}"):
-        nd.load(path)
-
-
-def test_an_oversized_file_is_refused_unread(path, monkeypatch):
-    path.touch()
-    os.truncate(path, 256_000_001)
-    monkeypatch.setattr(Path, "read_bytes", lambda _: pytest.fail("it was read"))
-    with pytest.raises(ValueError, match="too large"):
-        nd.load(path)
-
-
-@pytest.mark.parametrize(
-    ("kind", "place", "value", "message"),
-    [
-        ("network", "network.hidden.0.output", "swish", "Unknown output 'swish'"),
-        ("network", "network.hidden.0.sources.-1", 3, "must rise, and stay below 3"),
-        ("network", "network.hidden.0.sources.0", -1, "greater than or equal to 0"),
-        ("network", "network.outputs.0.weights", [], "a weight and a centre for each"),
-        ("network", "network.outputs.0.gain", 1e39, "gain"),
-        ("network", "network.outputs.0.gain", np.nan, "damaged"),
-        ("network", "network.n_inputs", 2**30, "pass the limit"),
-        ("policy", "network.recurrent", False, "must rise, and stay below"),
-        ("policy", "network.n_inputs", 5, "the policy needs"),
-        ("policy", "observations.shape", [3], "centre does not have the shape"),
-        ("policy", "observations.scale", [1.0], "scale does not have the shape"),
-        ("policy", "observations.scale.0", 0, "greater than 0"),
-        ("policy", "actions", {"kind": "choice", "n": 5, "start": 0}, "the policy needs"),
-        ("policy", "actions", {"kind": "choice", "n": 6, "start": 2**63}, "start"),
-        ("policy", "actions.high", [1.0], "high does not have the shape"),
-        ("policy", "actions.low.0", 1.0, "no number lies between"),
-        ("policy", "actions.low.1", "Infinity", "no number lies between"),
-        ("policy", "actions.low.0", "NaN", "low must be numbers"),
-        ("policy", "actions.dtype", "float16", "numbers of the dtype float16"),
-        ("regressor", "networks.0.recurrent", True, "cannot be recurrent"),
-        ("classifier", "columns.0.flags_gaps", False, "inputs and outputs"),
-        ("classifier", "columns.0.scale", 0, "scale: Input should be greater than 0"),
-        ("classifier", "columns.0.scale", 1e-300, "too small a scale"),
-        ("classifier", "columns.3.spelling", "%d%d", "unknown spelling"),
-        ("classifier", "classes.labels", ["a", "b"], "inputs and outputs"),
-        ("classifier", "classes.labels.0", "a b", "twice"),
-        ("classifier", "classes.dtype", "U1", "do not fit"),
-        ("regressor", "flat", True, "one target"),
-        ("regressor", "members.0", 99, "no network 99"),
-        ("regressor", "parameters.fit", 1, "no parameter 'fit'"),
-    ],
-)
-def test_a_right_checksum_does_not_excuse_a_wrong_structure(path, kind, place, value, message):
-    *way, last = (int(key) if key[-1].isdigit() else key for key in place.split("."))
-    holder = (document := json.loads(stored(kind)))["body"]
-    for key in way:
-        holder = holder[key]
-    holder[last] = value
-    write_resealed(path, document)
-    with pytest.raises(ValueError, match=f"model.json .*{message}"):
-        nd.load(path)
-
-
-def load_or_be_told(path):
-    try:
-        return nd.load(path)
-    except ValueError as error:
-        message = str(error)
-    assert message.startswith(str(path))
-    assert len(message) < 1000
-    return None
-
-
-@settings(max_examples=200)
-@given(kind=st.sampled_from(KINDS), share=st.floats(0, 1), cut=st.integers(0), new=st.binary())
-def test_damaged_bytes_give_a_clear_error_or_the_same_model(path, kind, share, cut, new):
-    content, X = stored(kind), INPUTS[kind]
-    start = int(share * len(content))
-    path.write_bytes(content[:start] + new + content[start + cut :])
-    if model := load_or_be_told(path):
-        assert np.array_equal(numbers(model, X), numbers(nd.load(DATA / f"{kind}.json"), X))
-
-
-ODD_VALUES = [
-    *[None, True, False, -1, 0, 1, 2, 7, 2**31, 10**30, 0.5, -1e-320, 3e38, 1e155, 1e308],
-    *["", "NaN", "%", ",", "product", "sine", "category", "unused", "date", "O", "f2", "M8[D]"],
-    *["\ud800", [], [0], [[]], {}, {"type": "Timestamp", "text": "x"}, {"mapping": [[1, 2]]}],
-]
-
-
-def edit_somewhere(holder, rng):
-    key = rng.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
-    value = holder[key]
-    if isinstance(value, dict | list) and value and rng.random() < 0.9:
-        edit_somewhere(value, rng)
-    elif (choice := rng.random()) < 0.1:
-        del holder[key]
-    elif choice < 0.2 and isinstance(holder, list):
-        holder.append(value)
-    else:
-        alike = [odd for odd in ODD_VALUES if type(odd) is type(value)]
-        holder[key] = copy.deepcopy(rng.choice(alike if choice < 0.7 else ODD_VALUES))
-
-
-@pytest.mark.filterwarnings("ignore:X .* feature names")
-@settings(max_examples=500)
-@given(kind=st.sampled_from(KINDS), rng=st.randoms(use_true_random=True))
-def test_edits_under_a_new_checksum_give_a_clear_error_or_a_working_model(path, kind, rng):
-    document, X, refusal = json.loads(stored(kind)), INPUTS[kind], None
-    edit_somewhere(document["body"], rng)
-    write_resealed(path, document)
-    if not (model := load_or_be_told(path)):
-        return
-    repr(model), getattr(model, "front_", None)
-    try:
-        assert len(play(model, X) if kind == "policy" else model.predict(X)) == len(X)
-        assert kind == "network" or np.isfinite(numbers(model, X)).all()
-    except ValueError as error:
-        refusal = str(error)
-    # The edit may have made a sound model of some other table.
-    assert refusal is None or refusal.startswith(
-        ("X has", "Expected finite", "Column", "The feature names")
-    )

@@ -37,9 +37,8 @@ class _Spelled(Record):
     text: Annotated[str, Field(max_length=50)]
 
     def restore(self) -> Any:
-        return next(read for kind, read in _READERS.items() if kind.__name__ == self.type)(
-            self.text
-        )
+        readers = {kind.__name__: read for kind, read in _READERS.items()}
+        return readers[self.type](self.text)
 
 
 def _restored(value: Any) -> Any:
