@@ -11,6 +11,9 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 import neurodiverse as nd
 from neurodiverse.study.datasets import double_spiral, load_dataset
 
+# Rows, features and classes.
+_LARGE = [(10**4, 20, 2), (10**5, 20, 2), (10**6, 20, 2), (2000, 1000, 2), (10**4, 20, 100)]
+
 
 def brier(probabilities: np.ndarray, classes: np.ndarray) -> float:
     """Return the squared error, as a mean over rows and class columns."""
@@ -21,13 +24,10 @@ def cross_validated(name: str) -> float:
     """Return the 10-fold Brier score on one of the study's data sets."""
     dataset = load_dataset(name)
     classes = np.unique(dataset.y, return_inverse=True)[1]
-    model, folds = (
-        nd.DiverseClassifier(random_state=0),
-        StratifiedKFold(10, shuffle=True, random_state=0),
-    )
-    return brier(
-        cross_val_predict(model, dataset.X, classes, cv=folds, method="predict_proba"), classes
-    )
+    model = nd.DiverseClassifier(random_state=0)
+    folds = StratifiedKFold(10, shuffle=True, random_state=0)
+    probabilities = cross_val_predict(model, dataset.X, classes, cv=folds, method="predict_proba")
+    return brier(probabilities, classes)
 
 
 def spiral(seed: int, **settings: Any) -> float:
@@ -54,18 +54,17 @@ def large(n_rows: int, n_features: int, n_classes: int) -> str:
     return f"| {shape} | {cells} | {model.score(X[:5000], y[:5000]):.3f} |"
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Print the scores, and the large tables as Markdown."""
     for name in ("sonar", "iris"):
         print(f"{name}: {cross_validated(name):.4f}")
     for settings in [{}, {"effort": 10}, {"effort": 10, "functions": ["scaled_distance", "sine"]}]:
         print(f"spiral {settings}: {np.mean([spiral(seed, **settings) for seed in range(10)]):.4f}")
     print("\n| rows | features | classes | seconds | data, MB | peak allocated, MB | accuracy |")
     print("| --- " * 7 + "|")
-    for shape in [
-        (10**4, 20, 2),
-        (10**5, 20, 2),
-        (10**6, 20, 2),
-        (2000, 1000, 2),
-        (10**4, 20, 100),
-    ]:
+    for shape in _LARGE:
         print(large(*shape), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -14,6 +14,7 @@ from benchmarks.control.tasks import TASKS
 
 _SIZES = [(4, 0), (4, 1), (6, 5), (24, 20)]  # inputs and hidden neurons
 _XOR_SEEDS = 30
+_HEADERS = ["solved", "seconds", "neat-python solved", "seconds", "ours / theirs"]
 
 
 def print_table(title: str, headers: list[str], rows: Sequence[Sequence[object]]) -> None:
@@ -37,6 +38,38 @@ def both_sides(name: str, seed: int, max_seconds: float) -> list[float]:
     return [reward, *(seconds if seconds <= max_seconds else np.inf for seconds in times)]
 
 
+def print_steps() -> None:
+    """Print the times of single steps, and of a user's function."""
+    rows = [[*size, *time_steps(*size)] for size in _SIZES]
+    print_table("Microseconds a step", ["inputs", "hidden", "step", "policy", "activate"], rows)
+    print_table("Microseconds a network", ["built-in tanh", "user's tanh"], [time_own_tanh()])
+
+
+def print_xor() -> None:
+    """Print the times to solve XOR."""
+    theirs, rows = list(map(neat_xor, range(_XOR_SEEDS))), []
+    for name, problem in OUR_XORS.items():
+        our_xor(problem, 0)  # loads the compiled code
+        rows.append([name, *compare([our_xor(problem, n) for n in range(_XOR_SEEDS)], theirs)])
+    print_table(f"XOR, {_XOR_SEEDS} seeds", ["problem", *_HEADERS], rows)
+
+
+def print_control(names: list[str], n_seeds: int, max_seconds: float, n_jobs: int) -> None:
+    """Print the times to solve some tasks, with neat-python's best setting for each."""
+    runs = [(name, seed) for name in names for seed in range(n_seeds)]
+    results = joblib.Parallel(n_jobs, batch_size=1)(
+        joblib.delayed(both_sides)(*run, max_seconds) for run in runs
+    )
+    rows = []
+    for start, name in zip(range(0, len(runs), n_seeds), names, strict=True):
+        rewards, ours, *settings = np.transpose(results[start : start + n_seeds])
+        theirs = min(settings, key=lambda times: (np.isinf(times).sum(), np.median(times)))
+        rows.append([name, ", ".join(f"{one:.0f}" for one in rewards), *compare(ours, theirs)])
+    print_table(f"Control, {n_seeds} seeds", ["task", "final rewards", *_HEADERS], rows)
+    if ratios := [row[-1] for row in rows if np.isfinite(row[-1])]:
+        print(f"\nGeometric mean of the ratios: {geometric_mean(ratios):.2f}")
+
+
 def main() -> None:
     """Run the comparison."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -46,29 +79,9 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1, help="runs at once, each on its own core")
     options = parser.parse_args()
 
-    rows = [[*size, *time_steps(*size)] for size in _SIZES]
-    print_table("Microseconds a step", ["inputs", "hidden", "step", "policy", "activate"], rows)
-    print_table("Microseconds a network", ["built-in tanh", "user's tanh"], [time_own_tanh()])
-
-    headers = ["solved", "seconds", "neat-python solved", "seconds", "ours / theirs"]
-    theirs, rows = list(map(neat_xor, range(_XOR_SEEDS))), []
-    for name, problem in OUR_XORS.items():
-        our_xor(problem, 0)  # loads the compiled code
-        rows.append([name, *compare([our_xor(problem, n) for n in range(_XOR_SEEDS)], theirs)])
-    print_table(f"XOR, {_XOR_SEEDS} seeds", ["problem", *headers], rows)
-
-    runs = [(name, seed) for name in options.task for seed in range(options.seeds)]
-    results = joblib.Parallel(options.jobs, batch_size=1)(
-        joblib.delayed(both_sides)(*run, options.max_seconds) for run in runs
-    )
-    rows = []
-    for start, name in zip(range(0, len(runs), options.seeds), options.task, strict=True):
-        rewards, ours, *settings = np.transpose(results[start : start + options.seeds])
-        theirs = min(settings, key=lambda times: (np.isinf(times).sum(), np.median(times)))
-        rows.append([name, ", ".join(f"{one:.0f}" for one in rewards), *compare(ours, theirs)])
-    print_table(f"Control, {options.seeds} seeds", ["task", "final rewards", *headers], rows)
-    if ratios := [row[-1] for row in rows if np.isfinite(row[-1])]:
-        print(f"\nGeometric mean of the ratios: {geometric_mean(ratios):.2f}")
+    print_steps()
+    print_xor()
+    print_control(options.task, options.seeds, options.max_seconds, options.jobs)
 
 
 if __name__ == "__main__":

@@ -118,7 +118,7 @@ class _Builder:
     def _column(self, matrix: str, position: int) -> str:
         return self._node("Gather", self._transposed[matrix], np.array([position]))
 
-    def _stack(self, terms: Any) -> str:
+    def _stack(self, terms: Sequence[Term]) -> str:
         rows = [
             term if term in self._varying else self._node("Expand", term, self._row_shape)
             for term in terms

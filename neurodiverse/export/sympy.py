@@ -53,10 +53,10 @@ def to_sympy(model: Any, clip: bool = True) -> list[Expr]:
         with the names x0, x1 and so on if the model has none.
     """
     graph = trace(model, "clipped" if clip else "bare")
-    return write_formulas(graph, Expressions(graph))
+    return write_formulas(graph, _Expressions(graph))
 
 
-class Expressions:
+class _Expressions:
     """A `Notation` of sympy expressions."""
 
     def __init__(self, graph: Graph) -> None:

@@ -81,7 +81,8 @@ class Control(BlackBox):
                     self._trace = ""
                     warnings.warn(_IGNORES_SEED, stacklevel=2)
         self._name = first.spec.id if first.spec else type(first.unwrapped).__name__
-        self._limit = max_steps or _time_limit(first) or _STEPS_WITHOUT_LIMIT
+        own_limit = first.spec.max_episode_steps if first.spec else None
+        self._limit = max_steps or own_limit or _STEPS_WITHOUT_LIMIT
         self.n_inputs, self.n_outputs = self._observations.centre.size, self._actions.n_outputs
         self.is_batched = self._vector_spec is not None
 
@@ -164,9 +165,7 @@ def _makers(env: Any, max_steps: int | None) -> tuple[Callable[[], Any], Any]:
             )
         return env, None
     # A worker may not have the id registered, but a spec carries all that is needed.
-    with closing(
-        gymnasium.make(env, max_episode_steps=max_steps, disable_env_checker=True)
-    ) as first:
+    with gymnasium.make(env, max_episode_steps=max_steps, disable_env_checker=True) as first:
         spec: Any = first.spec
     make = partial(gymnasium.make, spec, disable_env_checker=True)
     if spec.vector_entry_point is None or spec.additional_wrappers:
@@ -179,10 +178,6 @@ def _makers(env: Any, max_steps: int | None) -> tuple[Callable[[], Any], Any]:
 
 def _make_vector(spec: Any, n_episodes: int) -> Any:
     return gymnasium.make_vec(spec, n_episodes, vectorization_mode="vector_entry_point")
-
-
-def _time_limit(env: Any) -> int | None:
-    return env.spec and env.spec.max_episode_steps  # type: ignore[no-any-return]
 
 
 def _slices(n: int, step: int) -> list[slice]:

@@ -49,9 +49,8 @@ def explore(env: Env[Any, Any]) -> tuple[Observations, str]:
     scale = np.where(scale > 1e-12 * np.abs(mean), scale, 1.0)
     # Zero tends to mean something, such as upright or at rest, so it stays if it is near.
     centre = np.where(np.abs(mean) < 2 * scale, 0.0, mean)
-    return Observations(centre, scale), " ".join(
-        np.char.mod("%.5g", np.append(spread, rewards.mean()))
-    )
+    summary = " ".join(f"{number:.5g}" for number in np.append(spread, rewards.mean()))
+    return Observations(centre, scale), summary
 
 
 def leaves_no_trace(used: Env[Any, Any], new: Env[Any, Any]) -> bool:
