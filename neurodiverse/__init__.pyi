@@ -31,10 +31,10 @@ from .model_files import save as save
 from .network import Network as Network
 from .network import Population as Population
 from .plots.front import plot_front as plot_front
-from .plots.history import plot_learning_curve as plot_learning_curve
-from .plots.history import plot_usage as plot_usage
+from .plots.learning import plot_learning_curve as plot_learning_curve
 from .plots.network import plot_network as plot_network
 from .plots.signature import plot_signature as plot_signature
+from .plots.usage import plot_usage as plot_usage
 from .problems import Problem as Problem
 from .problems import Supervised as Supervised
 from .problems.control import Control as Control
