@@ -1,10 +1,8 @@
 """Maximising the reward in a Gymnasium environment."""
 
 import warnings
-import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from functools import partial
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -20,6 +18,7 @@ from neurodiverse.simd import WIDTH
 try:
     import gymnasium
 
+    from neurodiverse.problems.environments import Stock, make_vector, makers
     from neurodiverse.problems.spaces import explore, leaves_no_trace, read_actions
 except ImportError as error:
     raise ImportError('Control needs Gymnasium: pip install "neurodiverse[control]"') from error
@@ -63,10 +62,9 @@ class Control(BlackBox):
     def __init__(self, env: str | Callable[[], Any], *, max_steps: int | None = None) -> None:
         if max_steps is not None:
             check_integer("max_steps", max_steps, 1)
-        self._make, self._vector_spec = _makers(env, max_steps)
-        self._start_stock()
-        self._reuses = True
-        with self._environments(2) as (first, second):
+        make, self._vector_spec = makers(env, max_steps)
+        self._stock = Stock(make)
+        with self._stock.lend(2) as (first, second):
             if not isinstance(first, gymnasium.Env):
                 raise TypeError(f"The function must return a gymnasium.Env, not {first!r:.100}.")
             if first.unwrapped is getattr(second, "unwrapped", None):
@@ -74,9 +72,9 @@ class Control(BlackBox):
             self._actions = read_actions(first.action_space)
             self._observations, self._trace = explore(first)
             # A wrapper that normalises, say, would make each episode depend on those before it.
-            self._reuses = leaves_no_trace(first, second)
-        if not self._reuses:
-            with self._environments(1) as (new,):
+            self._stock.reuses = leaves_no_trace(first, second)
+        if not self._stock.reuses:
+            with self._stock.lend(1) as (new,):
                 if explore(new)[1] != self._trace:
                     self._trace = ""
                     warnings.warn(_IGNORES_SEED, stacklevel=2)
@@ -109,7 +107,19 @@ class Control(BlackBox):
         return f"{self._name} {self._limit} {self._trace}"
 
     def sample(self, population: Population, seeds: Sequence[int]) -> Errors:
-        """Play an episode for each network and seed; see `BlackBox.sample`."""
+        """Play an episode for each network and seed.
+
+        Parameters
+        ----------
+        population : Population
+        seeds : sequence of int
+            A vector environment starts all its episodes from one of them.
+
+        Returns
+        -------
+        float64 array of shape (n_networks, n_seeds)
+            Minus each episode's total reward. The errors are always finite.
+        """
         at_once = _PLAIN_AT_ONCE if self._vector_spec is None else _VECTOR_AT_ONCE
         totals = np.empty((len(population), len(seeds)))
         for lanes in _slices(len(seeds), WIDTH):
@@ -121,69 +131,13 @@ class Control(BlackBox):
         rules = self._observations, self._actions, self._limit
         episodes = Episodes(networks.genes, len(seeds), *rules)
         if self._vector_spec is None:
-            with self._environments(len(episodes)) as envs:
+            with self._stock.lend(len(episodes)) as envs:
                 totals = episodes.play_apart(envs, list(seeds) * len(networks))
         else:
-            with closing(_make_vector(self._vector_spec, len(episodes))) as vector:
+            with closing(make_vector(self._vector_spec, len(episodes))) as vector:
                 totals = episodes.play_together(vector, seeds[0])
         return totals.reshape(len(networks), len(seeds))
-
-    @contextmanager
-    def _environments(self, n: int) -> Iterator[list[Any]]:
-        """Lend environments, which can be dear to make."""
-        envs = []
-        try:
-            for _ in range(n):
-                try:
-                    envs.append(self._stock.pop())
-                except IndexError:
-                    envs.append(self._make())
-            yield envs
-        finally:
-            envs = [env for env in envs if isinstance(env, gymnasium.Env)]
-            (self._stock.extend if self._reuses else _close_all)(envs)
-
-    def _start_stock(self) -> None:
-        self._stock: list[Any] = []
-        weakref.finalize(self, _close_all, self._stock)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_stock": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._start_stock()
-
-
-def _makers(env: Any, max_steps: int | None) -> tuple[Callable[[], Any], Any]:
-    """Return what makes a plain environment, and the spec of a native vector one if it serves."""
-    if not isinstance(env, str):
-        if not callable(env):
-            raise TypeError(
-                "env must be an id, or a function that makes an environment, since many are "
-                f"needed; not {env!r:.100}."
-            )
-        return env, None
-    # A worker may not have the id registered, but a spec carries all that is needed.
-    with gymnasium.make(env, max_episode_steps=max_steps, disable_env_checker=True) as first:
-        spec: Any = first.spec
-    make = partial(gymnasium.make, spec, disable_env_checker=True)
-    if spec.vector_entry_point is None or spec.additional_wrappers:
-        return make, None
-    with closing(_make_vector(spec, 1)) as vector:
-        # Without autoreset, a finished episode must not be stepped again.
-        resets = vector.metadata.get("autoreset_mode") != gymnasium.vector.AutoresetMode.DISABLED
-    return make, spec if resets else None
-
-
-def _make_vector(spec: Any, n_episodes: int) -> Any:
-    return gymnasium.make_vec(spec, n_episodes, vectorization_mode="vector_entry_point")
 
 
 def _slices(n: int, step: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, n, step)]
-
-
-def _close_all(envs: list[Any]) -> None:
-    for env in envs:
-        env.close()

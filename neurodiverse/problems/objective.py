@@ -64,7 +64,19 @@ class Objective(BlackBox):
         return f"<Objective: {name}, {self.n_inputs} inputs, {self.n_outputs} outputs>"
 
     def sample(self, population: Population, seeds: Sequence[int]) -> Errors:
-        """Call the loss for each network and seed; see `BlackBox.sample`."""
+        """Call the loss for each network and seed.
+
+        Parameters
+        ----------
+        population : Population
+        seeds : sequence of int
+            The loss gets them if it has a parameter ``seed`` with no default.
+
+        Returns
+        -------
+        float64 array of shape (n_networks, n_seeds) or (n_networks, n_seeds, n_objectives)
+            The losses, with a huge finite number in place of NaN and infinity.
+        """
         return np.stack(matched([self._call(population, seed) for seed in seeds]), axis=1)
 
     def _call(self, population: Population, seed: int) -> Errors:
