@@ -20,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^\s*from (neurodiverse[\w.]*) import", re.MULTILINE)
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _KERNELS: set[Any] = set()
 
 
@@ -46,7 +46,7 @@ def kernel(function: F, made_for: type | None = None) -> F:
 
     A kernel that is `made_for` a type from a layer above is cached with that type's source.
     """
-    compiler = functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    compiler = functools.partial(numba.njit, nogil=True, **_OPTIONS)
     compiled = _cached(compiler, function, made_for or function)
     _KERNELS.add(compiled)
     return cast(F, compiled)
@@ -67,14 +67,24 @@ def inline(function: F) -> F:
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-def callback(signature: Any, function: Callable[..., None], around: Callable[..., Any]) -> Any:
-    """Compile a closure `around` a function now; kernels call it through its ``address``."""
+class Routine:
+    """Compiled code that kernels call by its `address`, which is valid while this object lives."""
+
+    def __init__(self, dispatcher: Any) -> None:
+        self.dispatcher = dispatcher
+        (compiled,) = dispatcher.overloads.values()
+        # A cfunc's address would be that of a wrapper, which doubles the cost of a call.
+        self.address: int = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+def routine(signature: Any, function: Callable[..., None], around: Callable[..., Any]) -> Routine:
+    """Compile a closure `around` a function now."""
     function.__qualname__ = f"{function.__name__}.{around.__name__}"
-    compiler = functools.partial(numba.cfunc, signature, **_OPTIONS)
+    compiler = functools.partial(numba.njit, signature, no_cpython_wrapper=True, **_OPTIONS)
     # No digest can vouch for a user's function, nor for a closure, which may hold one.
     if around.__closure__ or not (around.__module__ or "").startswith("neurodiverse."):
-        return compiler()(function)
-    return _cached(compiler, function, around)
+        return Routine(compiler()(function))
+    return Routine(_cached(compiler, function, around))
 
 
 def _cached(

@@ -30,3 +30,13 @@ def one_neuron(activation, output, n_inputs):
 
 def same_genes(first, second):
     return all(map(np.array_equal, first.genes, second.genes))
+
+
+def dense_layer(rng, n_inputs, n_hidden):
+    """One network whose hidden neurons are alike, and read every input and nothing else."""
+    genes = random_genes(rng, 1, n_inputs, n_hidden, 1, density=1)
+    genes.active[:] = True
+    genes.linked[:, :n_hidden, n_inputs:] = False
+    genes.activation[:] = ACTIVATIONS.number("inner_product")
+    genes.output[:] = OUTPUTS.number("tanh")
+    return genes

@@ -10,24 +10,25 @@ import numpy as np
 import pytest
 
 import neurodiverse as nd
-from neurodiverse.functions import ACTIVATIONS, OUTPUTS, compiled
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS, routines
 from neurodiverse.network import evaluator
 from tests.networks import random_genes
 
 
 @pytest.mark.parametrize(
     ("build", "definition"),
-    [(compiled._activation_routine, function.value) for function in ACTIVATIONS]
-    + [(compiled._output_routine, function.value) for function in OUTPUTS],
-    ids=ACTIVATIONS.names + OUTPUTS.names,
+    [(routines.activation_routine, function.value) for function in ACTIVATIONS]
+    + [(routines.output_routine, function.value) for function in OUTPUTS]
+    + [(routines.layer_routine, 5)],
+    ids=(*ACTIVATIONS.names, *OUTPUTS.names, "layer"),
 )
 def test_routines_are_vector_code_without_library_calls(build, definition):
-    routine = build(definition)
-    fresh = numba.njit(routine._sig, error_model="numpy", _nrt=False)(routine._pyfunc)
+    cached = build(definition).dispatcher  # which has no IR to show
+    fresh = numba.njit(cached.signatures[0], error_model="numpy", _nrt=False)(cached.py_func)
     ir = fresh.inspect_llvm(fresh.signatures[0])
     body = ir[ir.index("\ndefine ") :].split("\n}\n")[0]
     arithmetic = [line for line in body.splitlines() if " = fmul" in line or " = fadd" in line]
-    assert any("<64 x float>" in line for line in arithmetic)
+    assert any(" x float>" in line for line in arithmetic)
     assert not any("x double>" in line for line in arithmetic)
     assert all("@llvm." in line for line in body.splitlines() if " call " in line)
 
@@ -36,7 +37,7 @@ def test_the_evaluator_releases_the_gil(rng):
     problem = nd.Supervised(rng.normal(size=(100_000, 10)), np.zeros(100_000))
     genes = random_genes(rng, 300, 10, 5, 1)
     totals = np.zeros(300)
-    arguments = (evaluator.blank_plan(genes), evaluator._blank_block(genes, 4))
+    arguments = evaluator._working_memory(genes, 4)
     table = (problem._rows, evaluator.loss_routine(0).address)
     worker = threading.Thread(
         target=evaluator._add_losses, args=(genes, *arguments, *table, totals)

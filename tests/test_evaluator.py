@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import neurodiverse as nd
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from tests import oracle
-from tests.networks import one_neuron, random_genes
+from tests.networks import dense_layer, one_neuron, random_genes
 
 
 @pytest.mark.parametrize("has_gaps", [False, True])
@@ -126,3 +126,25 @@ def test_genes_that_would_crash_a_kernel_are_refused(rng):
         genes.output[1, 0] = number
         with pytest.raises(ValueError, match="no function"):
             nd.Population(genes).predict(np.zeros((1, 3)))
+
+
+@given(st.integers(0, 2**32), st.integers(1, 200), st.integers(1, 20), st.integers(2, 14))
+def test_a_layer_gives_exactly_what_its_neurons_give_alone(seed, n_rows, n_inputs, n_hidden):
+    rng = np.random.default_rng(seed)
+    layered = dense_layer(rng, n_inputs, n_hidden)
+    X = rng.normal(size=(n_rows, n_inputs)).astype(np.float32)
+    # A link of weight 0 to the neuron before changes no sum, but breaks up the layer.
+    apart = layered.map(np.copy)
+    chain = (0, np.arange(1, n_hidden), n_inputs + np.arange(n_hidden - 1))
+    apart.linked[chain], apart.weight[chain] = True, 0
+    predictions = nd.Network(layered).predict(X)
+    np.testing.assert_array_equal(predictions, nd.Network(apart).predict(X))
+    np.testing.assert_allclose(predictions, oracle.predict(layered, 0, X), atol=1e-5)
+
+
+def test_a_network_s_error_does_not_depend_on_its_neighbours(rng):
+    population = nd.Population(random_genes(rng, 70, 9, 4, 2))
+    population.genes.weight[::3] *= 1e30
+    problem = nd.Supervised(rng.normal(size=(1001, 9)), rng.normal(size=(1001, 2)))
+    alone = [problem.evaluate(network)[0] for network in population]
+    np.testing.assert_array_equal(problem.evaluate(population), alone)

@@ -17,7 +17,7 @@ from neurodiverse.network import (
     refine_genes,
 )
 from tests import oracle
-from tests.networks import one_neuron, random_genes, same_genes
+from tests.networks import dense_layer, one_neuron, random_genes, same_genes
 
 GENES = ("gain", "bias", "shape", "weight", "centre")
 
@@ -34,9 +34,10 @@ def compiled_slopes():
         work = objective.blank_objective(genes, rows, decay)
         x, slopes = np.zeros((2, len(work.places)), np.float32)
         n, value = slopes_of(genes, work, x, slopes)
+        names = np.repeat(GENES, np.diff(work.starts))
         return value, {
-            (GENES[kind], (0, neuron, source)[: 3 if kind >= objective.WEIGHT else 2]): slope
-            for (kind, neuron, source, _), slope in zip(work.places[:n], slopes[:n], strict=True)
+            (name, np.unravel_index(place, getattr(genes, name).shape)): slope
+            for name, place, slope in zip(names, work.places[:n, 0], slopes[:n], strict=True)
         }
 
     return run
@@ -97,6 +98,24 @@ def test_every_pair_s_gradient(compiled_slopes, activation, output, rng):
 def test_random_networks_gradients(compiled_slopes, seed, n_outputs, loss):
     rng = np.random.default_rng(seed)
     check_against_differences(compiled_slopes, random_genes(rng, 1, 2, 3, n_outputs), loss, rng)
+
+
+@pytest.mark.parametrize("activation", ["inner_product", "scaled_distance"])
+def test_gradients_through_a_layer(compiled_slopes, activation, rng):
+    genes = dense_layer(rng, 3, 4)
+    genes.activation[0, :4] = ACTIVATIONS.number(activation)
+    check_against_differences(compiled_slopes, genes, "squared", rng)
+
+
+def test_a_network_that_overflows_does_not_disturb_the_next_one_s_refinement(problem, rng):
+    population = nd.Population(random_genes(rng, 2, 3, 4, 1, density=1))
+    population.genes.active[:] = True
+    population.genes.activation[1, :4] = ACTIVATIONS.number("scaled_distance")
+    population.genes.weight[0] = np.nan
+    alone = population[1:]
+    problem.refine(population)
+    problem.refine(alone)
+    assert same_genes(population[1:], alone)
 
 
 def test_the_cut_off_is_not_refined(compiled_slopes):

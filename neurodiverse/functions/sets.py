@@ -42,7 +42,7 @@ def function_set(functions: Functions) -> FunctionSet:
 
     Parameters
     ----------
-    functions : {"all", "thesis"}, iterable of str or FunctionSet
+    functions : "all" or "thesis" or iterable of str or FunctionSet
         A named set, or the names of at least one activation and one output.
 
     Returns

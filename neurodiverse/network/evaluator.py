@@ -1,30 +1,35 @@
-"""Running a population over rows, a block of tiles at a time, in memory that stays in cache."""
+"""Running a population over rows, in memory that stays in cache.
+
+A strip of rows stays in the fastest cache while a group of networks runs on it, one after another.
+"""
 
 import numpy as np
 
-from neurodiverse.jit import kernel
+from neurodiverse.jit import inline, kernel
 from neurodiverse.network.genes import Errors, Floats, Genes, dimensions
 from neurodiverse.network.losses import loss_routine
 from neurodiverse.network.plan import (
     Plan,
     blank_plan,
+    blank_strip,
     count_values,
     forward,
-    list_links,
-    tiles_within,
+    make_plan,
 )
-from neurodiverse.network.tiles import Rows, add_loss, count_tiles, fill_tile, load_inputs
-from neurodiverse.simd import (
-    WIDTH,
-    aligned_zeros,
-    flush_denormals,
-    restore_denormals,
+from neurodiverse.network.tiles import (
+    Rows,
+    add_loss,
+    count_rows,
+    count_tiles,
+    fill_tile,
+    load_inputs,
 )
+from neurodiverse.simd import WIDTH, flush_denormals, item, restore_denormals
 
 OVERFLOW = 1e30
 """Estimators and policies take an output of this size or more, or NaN, as 0."""
 
-_BLOCK_BYTES = 256 * 1024  # within the second-level cache of current processors
+_GROUP = 32  # enough to repay loading a strip, yet few enough for the branch predictor to learn
 
 
 def predict(genes: Genes, inputs: Floats, n_last: int | None = None) -> Floats:
@@ -43,7 +48,8 @@ def predict(genes: Genes, inputs: Floats, n_last: int | None = None) -> Floats:
     """
     n_rows = inputs.shape[1]
     out = np.empty((len(genes.active), n_rows, n_last or dimensions(genes)[2]), np.float32)
-    _predict(genes, blank_plan(genes), _blank_block(genes, count_tiles(n_rows)), inputs, out)
+    if out.size:
+        _predict(genes, *_working_memory(genes, count_tiles(n_rows)), inputs, out)
     return out
 
 
@@ -60,51 +66,65 @@ def mean_losses(genes: Genes, rows: Rows) -> Errors:
     float64 array of shape (n_networks,)
     """
     totals = np.zeros(len(genes.active))
-    block = _blank_block(genes, len(rows.inputs))
-    _add_losses(genes, blank_plan(genes), block, rows, loss_routine(rows.loss).address, totals)
+    memory = _working_memory(genes, len(rows.inputs))
+    _add_losses(genes, *memory, rows, loss_routine(rows.loss).address, totals)
     return totals
 
 
-def _blank_block(genes: Genes, n_tiles: int) -> Floats:
-    n_values = count_values(genes)
-    fitting = tiles_within(_BLOCK_BYTES, n_values)
-    return aligned_zeros(min(n_tiles, fitting), n_values, WIDTH)
+def _working_memory(genes: Genes, n_tiles: int) -> tuple[Plan, Floats]:
+    n_seats = max(1, min(_GROUP, len(genes.active)))
+    return blank_plan(genes, n_seats), blank_strip(count_values(genes), n_tiles)
+
+
+@inline
+def _seat_group(genes: Genes, first: int, plan: Plan) -> int:
+    """Plan the networks from `first` on, as many as there are seats, and return how many."""
+    size = min(len(plan.sizes), len(genes.active) - first)
+    for seat in range(size):
+        make_plan(genes, first + seat, plan, seat)
+    return size
 
 
 @kernel
-def _predict(genes: Genes, plan: Plan, block: Floats, inputs: Floats, out: Floats) -> None:
+def _predict(genes: Genes, plan: Plan, strip: Floats, inputs: Floats, out: Floats) -> None:
     mode = flush_denormals()
-    n_networks, n_rows, n_outputs = out.shape
-    first_output = dimensions(genes)[0] + genes.gain.shape[1] - n_outputs
-    for start in range(0, count_tiles(n_rows), len(block)):
-        stop = min(start + len(block), count_tiles(n_rows))
-        for network in range(n_networks):
-            if network < len(inputs):
-                for number in range(start, stop):
-                    fill_tile(inputs[network], number, block[number - start])
-            list_links(genes, network, plan)
-            forward(genes, network, plan, block[: stop - start])
-            for number in range(start, stop):
-                tile = block[number - start]
-                rows = out[network, number * WIDTH : (number + 1) * WIDTH]
-                for output in range(n_outputs):
-                    for lane in range(len(rows)):
-                        rows[lane, output] = tile[first_output + output, lane]
+    n_networks, n_rows, n_last = out.shape
+    first_reported = dimensions(genes)[0] + genes.gain.shape[1] - n_last
+    for first in range(0, n_networks, len(plan.sizes)):
+        size = _seat_group(genes, first, plan)
+        for start in range(0, n_rows, len(strip) * WIDTH):
+            length = min(len(strip) * WIDTH, n_rows - start)
+            for seat in range(size):
+                network = first + seat
+                if seat == 0 or len(inputs) > 1:
+                    for number in range(count_tiles(length)):
+                        matrix = inputs[min(network, len(inputs) - 1)]
+                        fill_tile(matrix, start // WIDTH + number, strip[number])
+                forward(genes, network, plan, seat, strip, length, 0)
+                for number in range(count_tiles(length)):
+                    first_row = start + number * WIDTH
+                    tile, rows = strip[number], out[network, first_row : first_row + WIDTH]
+                    for column in range(n_last):
+                        values = tile[first_reported + column]
+                        for lane in range(len(rows)):
+                            rows[lane, column] = values[lane]
     restore_denormals(mode)
 
 
 @kernel
 def _add_losses(
-    genes: Genes, plan: Plan, block: Floats, rows: Rows, loss: int, totals: Errors
+    genes: Genes, plan: Plan, strip: Floats, rows: Rows, loss: int, totals: Errors
 ) -> None:
     mode = flush_denormals()
-    first_output = genes.weight.shape[2]
-    spare = first_output + genes.gain.shape[1]  # unwanted slopes overwrite the outputs' activations
-    for start in range(0, len(rows.inputs), len(block)):
-        tiles = block[: len(rows.inputs) - start]
-        load_inputs(rows, start, tiles)
-        for network in range(len(totals)):
-            list_links(genes, network, plan)
-            forward(genes, network, plan, tiles)
-            add_loss(loss, rows, start, tiles, first_output, spare, totals[network:])
+    n_rows, outputs = count_rows(rows), genes.weight.shape[2]
+    slopes = outputs + rows.targets.shape[1]
+    for first in range(0, len(totals), len(plan.sizes)):
+        size = _seat_group(genes, first, plan)
+        for start in range(0, len(rows.inputs), len(strip)):
+            length = min(len(strip) * WIDTH, n_rows - start * WIDTH)
+            load_inputs(rows, start, strip[: count_tiles(length)])
+            for seat in range(size):
+                forward(genes, first + seat, plan, seat, strip, length, 0)
+                total = item(totals, (first + seat,))
+                add_loss(loss, rows, start, strip, length, outputs, slopes, total)
     restore_denormals(mode)

@@ -1,12 +1,14 @@
 """The genome: a whole population as a few arrays."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from neurodiverse.jit import inline
+from neurodiverse.jit import helper, inline
+from neurodiverse.simd import copy_row
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
@@ -46,15 +48,16 @@ class Genes(NamedTuple):
         return Genes(*map(function, self))
 
 
+@functools.lru_cache
 def _layout(n_networks: int, n_inputs: int, max_hidden: int, n_outputs: int) -> list[Any]:
     neurons = (n_networks, max_hidden + n_outputs)
     links = (*neurons, n_inputs + max_hidden)
     return [
-        ((n_networks, max_hidden), np.bool_),
-        *[(neurons, np.int32)] * 2,
-        *[(neurons, np.float32)] * 3,
-        (links, np.bool_),
-        *[(links, np.float32)] * 2,
+        ((n_networks, max_hidden), np.dtype(np.bool_)),
+        *[(neurons, np.dtype(np.int32))] * 2,
+        *[(neurons, np.dtype(np.float32))] * 3,
+        (links, np.dtype(np.bool_)),
+        *[(links, np.dtype(np.float32))] * 2,
     ]
 
 
@@ -62,6 +65,25 @@ def blank_genes(n_networks: int, n_inputs: int, max_hidden: int, n_outputs: int)
     """Return genes that are all zero."""
     layout = _layout(n_networks, n_inputs, max_hidden, n_outputs)
     return Genes(*(np.zeros(shape, dtype) for shape, dtype in layout))
+
+
+def empty_like(genes: Genes, n_networks: int) -> Genes:
+    """Allocate room for some networks like these, which `copy_network` must fill."""
+    return Genes(*[np.empty(*kind) for kind in _layout(n_networks, *dimensions(genes))])
+
+
+@helper
+def copy_network(target: Genes, to: int, source: Genes, network: int) -> None:
+    """Overwrite one network with another of the same dimensions."""
+    copy_row(target.active, to, source.active, network)
+    copy_row(target.activation, to, source.activation, network)
+    copy_row(target.output, to, source.output, network)
+    copy_row(target.gain, to, source.gain, network)
+    copy_row(target.bias, to, source.bias, network)
+    copy_row(target.shape, to, source.shape, network)
+    copy_row(target.linked, to, source.linked, network)
+    copy_row(target.weight, to, source.weight, network)
+    copy_row(target.centre, to, source.centre, network)
 
 
 def check_layout(genes: Genes) -> None:
@@ -72,7 +94,7 @@ def check_layout(genes: Genes) -> None:
     for name, array, (shape, dtype) in zip(Genes._fields, genes, layout, strict=True):
         if array.shape != shape or array.dtype != dtype or not array.flags.c_contiguous:
             raise ValueError(
-                f"genes.{name} must be a contiguous {np.dtype(dtype)} array of shape {shape}, "
+                f"genes.{name} must be a contiguous {dtype} array of shape {shape}, "
                 f"not {array.dtype} of shape {array.shape}."
             )
 
@@ -93,8 +115,12 @@ def is_present(genes: Genes, network: int, neuron: int) -> bool:
 def live_links(genes: Genes) -> NDArray[np.bool_]:
     """Return the links that carry a signal, of shape (n_networks, n_neurons, n_sources)."""
     n_inputs, max_hidden, n_outputs = dimensions(genes)
-    forward = np.tri(max_hidden + n_outputs, n_inputs + max_hidden, n_inputs - 1, dtype=bool)
-    live: NDArray[np.bool_] = genes.linked & forward
+    live = genes.linked.copy()
     live[:, :max_hidden] &= genes.active[:, :, None]
-    live[:, :, n_inputs:] &= genes.active[:, None, :]
+    live[:, :, n_inputs:] &= genes.active[:, None, :] & _earlier_slots(max_hidden, n_outputs)
     return live
+
+
+@functools.lru_cache
+def _earlier_slots(max_hidden: int, n_outputs: int) -> NDArray[np.bool_]:
+    return np.tri(max_hidden + n_outputs, max_hidden, -1, dtype=bool)

@@ -10,10 +10,13 @@ from typing import Any, Literal
 import numpy as np
 from numba import types
 
-from neurodiverse.jit import callback, inline
-from neurodiverse.simd import Lanes, all_rows, lane_sum, load, skip_rows, store
+from neurodiverse.functions.routines import FLOATS, STRIP
+from neurodiverse.jit import Routine, inline, routine
+from neurodiverse.simd import Lanes, lane_sum, load, part, skip_values, store
 
 Loss = Literal["squared", "log"]
+
+_WIDTH = 32
 
 
 @inline
@@ -50,28 +53,30 @@ LOSSES = {"squared": squared, "log": log}
 
 
 @functools.cache
-def loss_routine(number: int) -> Any:
+def loss_routine(number: int) -> Routine:
     """Compile the loss at a position in `LOSSES`."""
     loss = list(LOSSES.values())[number]
 
     def add_loss(
         tiles: Any,
-        n_tiles: int,
         n_rows: int,
-        output_row: int,
-        slope_row: int,
+        n_values: int,
+        outputs: int,
+        slopes: int,
         n: int,
         targets: Any,
         weights: Any,
         total: Any,
     ) -> None:
-        losses = 0.0
-        for number in range(n_tiles):
-            tile, weight = skip_rows(tiles, number * n_rows), load(weights, number)
-            z, t = all_rows(skip_rows(tile, output_row)), all_rows(skip_rows(targets, number * n))
-            losses += weight * loss(z, t, n, weight, skip_rows(tile, slope_row))
+        losses: Lanes = 0.0
+        first = 0
+        while first < n_rows:
+            rows, t = part(tiles, n_values, first, _WIDTH), part(targets, n, first, _WIDTH)
+            weight = part(weights, 1, first, _WIDTH)[0]
+            each = loss(skip_values(rows, outputs), t, n, weight, skip_values(rows, slopes))
+            losses += np.where(weight > 0, weight * each, 0.0)  # spare lanes may hold anything
+            first += _WIDTH
         total[0] += lane_sum(losses)
 
-    floats = types.CPointer(types.float32)
-    signature = types.void(floats, *[types.intp] * 5, floats, floats, types.CPointer(types.float64))
-    return callback(signature, add_loss, around=loss)
+    signature = types.void(*STRIP, *[types.intp] * 3, FLOATS, FLOATS, types.CPointer(types.float64))
+    return routine(signature, add_loss, around=loss)

@@ -9,8 +9,18 @@ from numpy.typing import ArrayLike, NDArray
 from neurodiverse.checks import as_floats, as_lengths, as_matrix
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS, REGISTRIES
 from neurodiverse.functions.custom import recipes, revive
+from neurodiverse.jit import kernel
 from neurodiverse.network.evaluator import predict
-from neurodiverse.network.genes import Floats, Genes, Indices, check_layout, dimensions, live_links
+from neurodiverse.network.genes import (
+    Floats,
+    Genes,
+    Indices,
+    check_layout,
+    copy_network,
+    dimensions,
+    empty_like,
+    live_links,
+)
 from neurodiverse.network.steps import Stepper, predict_sequences
 
 
@@ -247,9 +257,18 @@ class Population(_Networks):
 
 def take_from_both(first: Population, second: Population, positions: Indices) -> Population:
     """Take from two populations as if they were one, without joining them."""
-    newcomers = np.flatnonzero(positions < len(first))
-    from_first, from_second = positions[newcomers], positions - len(first)
-    genes = second.genes.map(lambda array: array.take(from_second, axis=0, mode="clip"))
-    for array, source in zip(genes, first.genes, strict=True):
-        array[newcomers] = source.take(from_first, axis=0)
+    if dimensions(first.genes) != dimensions(second.genes):
+        raise ValueError("The populations must have the same inputs, hidden slots and outputs.")
+    checked = np.arange(len(first) + len(second)).take(positions)
+    genes = empty_like(second.genes, len(positions))
+    _take_from_both(genes, first.genes, second.genes, checked)
     return second.like(genes)
+
+
+@kernel
+def _take_from_both(taken: Genes, first: Genes, second: Genes, positions: Indices) -> None:
+    for to, position in enumerate(positions):
+        if position < len(first.active):
+            copy_network(taken, to, first, position)
+        else:
+            copy_network(taken, to, second, position - len(first.active))

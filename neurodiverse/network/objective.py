@@ -1,19 +1,20 @@
 """What refinement minimises: a network's loss plus weight decay, as a function of one vector."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.jit import helper, inline, reduction
-from neurodiverse.network.genes import Floats, Genes, is_present
+from neurodiverse.network.genes import Floats, Genes, Indices, is_present
 from neurodiverse.network.gradient import Tape, backpropagate, blank_tape
-from neurodiverse.network.plan import Plan, blank_plan, list_links
+from neurodiverse.network.plan import Plan, blank_plan, make_plan
 from neurodiverse.network.tiles import Rows
-from neurodiverse.simd import take_sum
+from neurodiverse.simd import item, take_sum
 
-GAIN, BIAS, SHAPE, WEIGHT, CENTRE = range(5)
+_N_KINDS = 5
+GAIN, BIAS, SHAPE, WEIGHT, CENTRE = range(_N_KINDS)
 
 
 class Decay(NamedTuple):
@@ -42,7 +43,8 @@ class Objective(NamedTuple):
     decay: Decay
     has_centres: NDArray[np.bool_]  # by function number
     has_shape: NDArray[np.bool_]
-    places: NDArray[np.int32]  # (n_parameters, 4): the kind of gene, neuron, source, link
+    starts: Indices  # (6,): where in the vector each kind of gene starts, and where the last ends
+    places: NDArray[np.uint32]  # (n_parameters, 2): among its kind's genes, and the tape's sums
     penalty: Floats  # (2, n_parameters): strength, and the size that costs nothing
 
 
@@ -56,68 +58,70 @@ def blank_objective(genes: Genes, rows: Rows, decay: Decay) -> Objective:
         decay,
         has_centres=ACTIVATIONS.refines_extra,
         has_shape=OUTPUTS.refines_extra,
-        places=np.empty((most, 4), np.int32),
+        starts=np.zeros(_N_KINDS + 1, np.intp),
+        places=np.empty((most, 2), np.uint32),
         penalty=np.empty((2, most), np.float32),
+    )
+
+
+@inline
+def _numbers(genes: Genes, network: int) -> tuple[Any, ...]:
+    """Point to a network's genes of each kind."""
+    neurons, links = (network, 0), (network, 0, 0)
+    return (
+        item(genes.gain, neurons),
+        item(genes.bias, neurons),
+        item(genes.shape, neurons),
+        item(genes.weight, links),
+        item(genes.centre, links),
     )
 
 
 @helper
 def read_parameters(genes: Genes, network: int, objective: Objective, x: Floats) -> int:
     """Plan a network, copy the genes that refinement fits into `x`, and return how many."""
-    plan, decay, n = objective.plan, objective.decay, 0
-    list_links(genes, network, plan)
-    for neuron in range(genes.gain.shape[1]):
-        if is_present(genes, network, neuron):
-            at, offset = (network, neuron), decay.offset * (neuron < genes.active.shape[1])
-            n = _append(objective, x, n, (GAIN, neuron, 0, 0), genes.gain[at], decay.scale)
-            n = _append(objective, x, n, (BIAS, neuron, 0, 0), genes.bias[at], offset)
-            if objective.has_shape[genes.output[at]]:
-                n = _append(objective, x, n, (SHAPE, neuron, 0, 0), genes.shape[at], decay.scale)
-            for link in range(plan.n_links[neuron]):
-                source = int(plan.sources[neuron, link])
-                weight, centre = genes.weight[at][source], genes.centre[at][source]
-                strength = np.float64(decay.weight[neuron, source])
-                n = _append(objective, x, n, (WEIGHT, neuron, source, link), weight, strength)
-                if objective.has_centres[genes.activation[at]]:
-                    n = _append(objective, x, n, (CENTRE, neuron, source, link), centre, offset)
+    plan, decay, sums, n = objective.plan, objective.decay, objective.tape.sums, 0
+    _, n_neurons, n_sources = genes.weight.shape
+    make_plan(genes, network, plan, 0)
+    for kind in range(_N_KINDS):
+        for neuron in range(n_neurons):
+            if not is_present(genes, network, neuron):
+                continue
+            first_sum = neuron * sums.shape[1] + min(kind, WEIGHT) + (kind == CENTRE) * n_sources
+            is_fitted = _is_fitted(genes, network, neuron, kind, objective)
+            for link in range(1 if kind < WEIGHT else plan.n_links[0, neuron]):
+                take_sum(sums, first_sum + link)  # an earlier network may have left a NaN there
+                if is_fitted:
+                    source = plan.sources[0, neuron, link]
+                    place = neuron if kind < WEIGHT else neuron * n_sources + source
+                    objective.places[n, 0], objective.places[n, 1] = place, first_sum + link
+                    strength = decay.offset * (neuron < genes.active.shape[1])
+                    if kind == WEIGHT:
+                        strength = decay.weight[neuron, source]
+                    is_scale = kind in (GAIN, SHAPE)
+                    objective.penalty[0, n] = decay.scale if is_scale else strength
+                    objective.penalty[1, n] = is_scale
+                    x[n] = _numbers(genes, network)[kind][place]
+                    n += 1
+        objective.starts[kind + 1] = n
     return n
 
 
 @inline
-def _append(
-    objective: Objective,
-    x: Floats,
-    n: int,
-    place: tuple[int, ...],
-    gene: float,
-    strength: float,
-) -> int:
-    row = objective.places[n]
-    row[0], row[1], row[2], row[3] = place
-    objective.penalty[0, n], objective.penalty[1, n] = strength, row[0] in (GAIN, SHAPE)
-    x[n] = gene
-    return n + 1
+def _is_fitted(genes: Genes, network: int, neuron: int, kind: int, objective: Objective) -> bool:
+    if kind == SHAPE:
+        return bool(objective.has_shape[genes.output[network, neuron]])
+    return kind != CENTRE or bool(objective.has_centres[genes.activation[network, neuron]])
 
 
-@helper
+@inline
 def write_parameters(genes: Genes, network: int, objective: Objective, x: Floats) -> None:
     """Copy a vector back into the genes."""
-    for i in range(len(x)):
-        kind, neuron, source = (
-            objective.places[i, 0],
-            objective.places[i, 1],
-            objective.places[i, 2],
-        )
-        if kind == WEIGHT:
-            genes.weight[network, neuron, source] = x[i]
-        elif kind == CENTRE:
-            genes.centre[network, neuron, source] = x[i]
-        elif kind == GAIN:
-            genes.gain[network, neuron] = x[i]
-        elif kind == BIAS:
-            genes.bias[network, neuron] = x[i]
-        else:
-            genes.shape[network, neuron] = x[i]
+    for kind, numbers in enumerate(_numbers(genes, network)):
+        start, stop = objective.starts[kind], objective.starts[kind + 1]
+        places, values = objective.places[start:stop], x[start:stop]
+        for i in range(len(places)):
+            numbers[places[i, 0]] = values[i]
 
 
 @helper
@@ -126,14 +130,9 @@ def value_and_slopes(
 ) -> float:
     """Set a network's genes to `x`, fill in the objective's slopes, and return its value."""
     write_parameters(genes, network, objective, x)
-    tape = objective.tape
-    loss = backpropagate(genes, network, objective.plan, tape, objective.rows)
+    loss = backpropagate(genes, network, objective.plan, objective.tape, objective.rows)
     for i in range(len(x)):
-        kind, neuron, link = objective.places[i, 0], objective.places[i, 1], objective.places[i, 3]
-        if kind < WEIGHT:
-            slopes[i] = take_sum(tape.neuron_sums[neuron, kind])
-        else:
-            slopes[i] = take_sum(tape.link_sums[neuron, kind - WEIGHT, link])
+        slopes[i] = take_sum(objective.tape.sums, objective.places[i, 1])
     return loss + _add_decay(objective.penalty[0], objective.penalty[1], x, slopes)
 
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from neurodiverse.checks import NotFiniteError
 from neurodiverse.jit import helper, kernel
 from neurodiverse.network.genes import Floats, Genes, Indices, blank_genes, dimensions
-from neurodiverse.network.plan import Plan, blank_plan, count_values, forward, list_links
+from neurodiverse.network.plan import Plan, blank_plan, count_values, forward, make_plan
 from neurodiverse.simd import WIDTH, aligned_zeros, flush_denormals, load, restore_denormals, store
 from neurodiverse.simd.parcels import Parcel, packaging
 
@@ -42,7 +42,8 @@ def blank_steps(genes: Genes, n_inputs: int, n_lanes: int) -> Steps:
 def example_steps() -> Steps:
     """Return steps that have the right types, without compiling anything."""
     addresses, floats = np.zeros(1, np.intp), np.zeros((1, 1, 1), np.float32)
-    plan = Plan(addresses, addresses, np.zeros(1, np.int32), np.zeros((1, 1), np.int32))
+    counts = np.zeros((1, 1), np.int32)
+    plan = Plan(addresses, addresses, addresses, counts, counts, counts[None])
     return Steps(blank_genes(1, 1, 1, 1), plan, floats, floats, floats)
 
 
@@ -55,8 +56,8 @@ def advance(steps: Steps, network: int) -> None:
     for lane in range(n_lanes):
         for column in range(n_inputs):
             tile[column, lane] = steps.inputs[network, lane, column]
-    list_links(genes, network, steps.plan)
-    forward(genes, network, steps.plan, steps.tiles[network : network + 1])
+    make_plan(genes, network, steps.plan, 0)
+    forward(genes, network, steps.plan, 0, steps.tiles[network:], n_lanes, 0)
     for slot in range(first_hidden - n_inputs):
         store(tile, n_inputs + slot, load(tile, first_hidden + slot))
     for lane in range(n_lanes):

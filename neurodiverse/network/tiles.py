@@ -1,12 +1,12 @@
 """Tables in the evaluator's layout: tiles of `WIDTH` rows, each stored a column at a time."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from neurodiverse.jit import inline, kernel
-from neurodiverse.network.genes import Errors, Floats
+from neurodiverse.network.genes import Floats
 from neurodiverse.network.losses import LOSSES, Loss
 from neurodiverse.simd import WIDTH, aligned_zeros, call, load, store
 
@@ -28,6 +28,15 @@ def make_rows(inputs: Floats, targets: Floats, weights: NDArray[np.floating], lo
 
 
 @inline
+def count_rows(rows: Rows) -> int:
+    """Return the number of rows, without the spare lanes at the end."""
+    n_spare = 0
+    while n_spare < WIDTH - 1 and rows.weights[-1, WIDTH - 1 - n_spare] == 0:
+        n_spare += 1
+    return len(rows.weights) * WIDTH - n_spare
+
+
+@inline
 def load_inputs(rows: Rows, start: int, tiles: Floats) -> None:
     """Copy the inputs from tile `start` on into some working tiles."""
     for number in range(len(tiles)):
@@ -41,12 +50,13 @@ def add_loss(
     rows: Rows,
     start: int,
     tiles: Floats,
-    output_row: int,
-    slope_row: int,
-    total: Errors,
+    n_rows: int,
+    outputs: int,
+    slopes: int,
+    total: Any,
 ) -> None:
     """Add the loss of some working tiles to ``total[0]``, and store its slopes in them."""
-    layout = (len(tiles), tiles.shape[1], output_row, slope_row, rows.targets.shape[1])
+    layout = (n_rows, tiles.shape[1], outputs, slopes, rows.targets.shape[1])
     call(address, (tiles, *layout, rows.targets[start], rows.weights[start], total))
 
 

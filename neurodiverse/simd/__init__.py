@@ -1,45 +1,57 @@
-"""Vector arithmetic for numba: one value holds a whole tile of rows.
+"""Vector arithmetic for numba: one value holds many rows.
 
 Code written with operators and NumPy's functions compiles to vector instructions when it is given
 `Lanes`, and the same code runs as plain Python on arrays.
 """
 
 from neurodiverse.simd.elementary import cos, exp, log, sin, tanh
-from neurodiverse.simd.lanes import WIDTH, Lanes, lane_sum
+from neurodiverse.simd.lanes import WIDTH, Lanes
+from neurodiverse.simd.lists import list_true
 from neurodiverse.simd.memory import (
-    PARTS,
-    add_to_sum,
     aligned_zeros,
-    all_rows,
-    gather_numbers,
-    gather_rows,
+    copy_row,
+    gather,
     load,
-    skip_rows,
+    part,
+    scratch,
+    skip_values,
     store,
-    take_sum,
+    unsigned,
 )
-from neurodiverse.simd.processor import call, flush_denormals, restore_denormals
+from neurodiverse.simd.processor import (
+    REGISTER_LANES,
+    call,
+    flush_denormals,
+    item,
+    restore_denormals,
+)
+from neurodiverse.simd.sums import PARTS, add_to_sum, lane_sum, take_sum
 
 __all__ = [
     "PARTS",
+    "REGISTER_LANES",
     "WIDTH",
     "Lanes",
     "add_to_sum",
     "aligned_zeros",
-    "all_rows",
     "call",
+    "copy_row",
     "cos",
     "exp",
     "flush_denormals",
-    "gather_numbers",
-    "gather_rows",
+    "gather",
+    "item",
     "lane_sum",
+    "list_true",
     "load",
     "log",
+    "part",
     "restore_denormals",
+    "scratch",
     "sin",
-    "skip_rows",
+    "skip_values",
     "store",
     "take_sum",
     "tanh",
+    "unsigned",
 ]

@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import overload
 
 from neurodiverse.jit import inline
-from neurodiverse.simd.lanes import Lanes, binary_exponent, lanes, power_of_two
+from neurodiverse.simd.lanes import Lanes, LanesType, binary_exponent, power_of_two
 
 # Constants in parts whose multiples are exact in float32, so that range reduction loses nothing.
 _LN2_HIGH = 0.693359375
@@ -27,7 +27,9 @@ _OPTIONS = {"forceinline": True, "_nrt": False}
 
 def _stands_for(ufunc: np.ufunc) -> Callable[[Callable[[Lanes], Lanes]], Any]:
     def register(function: Callable[[Lanes], Lanes]) -> Any:
-        overload(ufunc, _OPTIONS, strict=False)(lambda x: function if x == lanes else None)
+        overload(ufunc, _OPTIONS, strict=False)(
+            lambda x: function if isinstance(x, LanesType) else None
+        )
         return function
 
     return register
@@ -41,7 +43,8 @@ def _power(x: Any, exponent: Any) -> Any:
             total *= x
         return total if exponent >= 0 else 1 / total
 
-    return multiply_out if x == lanes and isinstance(exponent, types.Integer) else None
+    fits = isinstance(x, LanesType) and isinstance(exponent, types.Integer)
+    return multiply_out if fits else None
 
 
 @inline

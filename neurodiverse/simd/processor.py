@@ -1,9 +1,9 @@
-"""Two things a kernel needs from the processor: calls by address, and no slow denormals."""
+"""What kernels need from the processor: its registers, calls by address, no slow denormals."""
 
 import platform
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -14,20 +14,38 @@ from neurodiverse.simd.memory import data_pointer
 _IS_X86 = platform.machine().lower() in {"x86_64", "amd64"}
 _FLUSH_TO_ZERO = 0x8040  # the FTZ and DAZ bits of the MXCSR register
 
+REGISTER_LANES = 512 if _IS_X86 and binding.get_host_cpu_features().get("avx512f") else 128
+"""The float32 values that all the vector registers hold together."""
+
 
 @intrinsic
 def call(typing_context: Any, address: Any, arguments: Any) -> Any:
-    """Call the callback at `address` with a tuple of arguments; arrays go as pointers."""
+    """Call the routine at `address` with a tuple of arguments; arrays go as pointers."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         values = [
             data_pointer(context, builder, kind, value)
             for kind, value in zip(arguments, cgutils.unpack_tuple(builder, args[1]), strict=True)
         ]
-        function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        # numba's convention starts with places for a result and an exception, which go unread.
+        unread = cgutils.alloca_once(builder, cgutils.voidptr_t)
+        values = [unread, unread, *values]
+        function = ir.FunctionType(cgutils.int32_t, [value.type for value in values])
         builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
 
     return types.void(address, arguments), emit
+
+
+@intrinsic
+def item(typing_context: Any, array: Any, position: Any) -> Any:
+    """Point to an array's item, at a tuple of indices from 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        memory = context.make_array(array)(context, builder, args[0])
+        indices = cgutils.unpack_tuple(builder, args[1])
+        return cgutils.get_item_pointer(context, builder, array, memory, indices)
+
+    return types.CPointer(array.dtype)(array, position), emit
 
 
 @inline
