@@ -34,7 +34,7 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
         Scales the length of the search, and so its time. More helps most where noise is low.
     condition : str or Condition, default "All"
         How the pool of functions starts and grows.
-    functions : {"auto", "all", "thesis"} or list of str, default "auto"
+    functions : "auto" or "all" or "thesis" or list of str, default "auto"
         What hidden neurons may use; "auto" is those that measure best on tables.
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows.
@@ -46,7 +46,7 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
         that ``joblib.parallel_config`` names. It never changes the result.
     verbose : bool, default False
         Show a progress bar.
-    random_state : int, RandomState or Generator, optional
+    random_state : int or RandomState or Generator, optional
 
     Attributes
     ----------

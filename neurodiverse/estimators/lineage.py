@@ -15,7 +15,7 @@ from neurodiverse.estimators.recipe import Recipe, Stage
 from neurodiverse.estimators.sample import Sample, some_rows
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.generation import first_generation, next_generation
-from neurodiverse.evolution.referee import Referee
+from neurodiverse.evolution.referee import Grader
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result
@@ -102,9 +102,9 @@ class Lineage:
         toolbox.register("mutate", breed)
         if self.state is None:
             start = (setting.space, setting.signature)
-            self.state = first_generation(1, *start, toolbox, Referee(self._score), self._rng)
+            self.state = first_generation(1, *start, toolbox, Grader(self._score), self._rng)
         else:
-            next_generation(self.state, setting.condition, toolbox, Referee(self._score))
+            next_generation(self.state, setting.condition, toolbox, Grader(self._score))
         return self.state
 
     def member(

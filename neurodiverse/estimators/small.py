@@ -13,7 +13,7 @@ from neurodiverse.estimators.sample import Sample, some_rows
 from neurodiverse.evolution.generation import first_generation, next_generation
 from neurodiverse.evolution.mutation import mutate
 from neurodiverse.evolution.pruning import cut_weak_links, drop_idle
-from neurodiverse.evolution.referee import Referee
+from neurodiverse.evolution.referee import Grader
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.toolbox import default_toolbox
 from neurodiverse.network import (
@@ -59,7 +59,7 @@ def search_small(
         strength = max(error, 1e-3) / len(chosen)
         return partial(_refine, _some_inputs(sample, chosen, inputs), strength, n_steps)
 
-    toolbox, referee = default_toolbox(), Referee(refiner(training, _SEARCH_ROWS, _SEARCH_STEPS))
+    toolbox, referee = default_toolbox(), Grader(refiner(training, _SEARCH_ROWS, _SEARCH_STEPS))
     toolbox.register("select", toolbox.select, size=2)
     toolbox.register("mate", toolbox.mate, differential_rate=0)
     toolbox.register("mutate", _vary)

@@ -79,7 +79,7 @@ class Condition:
     order : {"random", "likelihood", "error"}, default "random"
         Which activation and output a step adds: any; those of the likeliest pairs that bring a
         new one; or those with the lowest associated error.
-    trigger : Interval, Stagnation or None, default Interval(20)
+    trigger : Interval or Stagnation or None, default Interval(20)
         When the pool grows; with None it never does.
     """
 

@@ -7,6 +7,8 @@ from neurodiverse.evolution.neurons import count_sources
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.jit import helper, inline, kernel
 from neurodiverse.network import Genes, Indices, Population, is_present
+from neurodiverse.network.genes import copy_network, empty_like
+from neurodiverse.simd import unsigned
 from neurodiverse.streams import Stream, below, new_streams, uniform
 
 
@@ -41,11 +43,11 @@ def mate(
     """
     check_number("differential_rate", differential_rate, 0, 1)
     check_number("graft_rate", graft_rate, 0, 1)
-    children = population.take(parents)
-    streams = new_streams(len(children), rng)
+    positions = np.arange(len(population)).take(parents)  # checked, and none negative
+    children = empty_like(population.genes, len(positions))
     rates = float(differential_rate), float(graft_rate)
-    _mate(children.genes, population.genes, np.asarray(parents, np.intp), *rates, streams)
-    return children
+    _mate(children, population.genes, positions, *rates, new_streams(len(positions), rng))
+    return population.like(children)
 
 
 @kernel
@@ -58,6 +60,7 @@ def _mate(
     streams: Stream,
 ) -> None:
     for child in range(len(parents)):
+        copy_network(children, child, genes, parents[child])
         stream = streams[child]
         partner = parents[below(stream, len(parents))]
         draw = uniform(stream)
@@ -76,8 +79,8 @@ def _is_alike(children: Genes, child: int, genes: Genes, network: int, neuron: i
     """Tell whether two networks' numbers for a neuron mean the same."""
     return bool(
         is_present(genes, network, neuron)
-        and genes.activation[network, neuron] == children.activation[child, neuron]
-        and genes.output[network, neuron] == children.output[child, neuron]
+        & (genes.activation[network, neuron] == children.activation[child, neuron])
+        & (genes.output[network, neuron] == children.output[child, neuron])
     )
 
 
@@ -86,8 +89,9 @@ def _differential_step(
     children: Genes, child: int, genes: Genes, to: int, away: int, factor: float
 ) -> None:
     """Add a multiple of the difference between two networks, where all three are alike."""
+    child, to, away = unsigned(child), unsigned(to), unsigned(away)
     for neuron in range(genes.gain.shape[1]):
-        if _is_alike(children, child, genes, to, neuron) and _is_alike(
+        if _is_alike(children, child, genes, to, neuron) & _is_alike(
             children, child, genes, away, neuron
         ):
             at, plus, minus = (child, neuron), (to, neuron), (away, neuron)

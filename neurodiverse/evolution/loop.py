@@ -14,7 +14,7 @@ from neurodiverse.checks import Seed, as_generator, check_integer, check_number
 from neurodiverse.evolution.conditions import CONDITIONS, Condition, condition_name
 from neurodiverse.evolution.generation import first_generation, next_generation
 from neurodiverse.evolution.pool import Pool
-from neurodiverse.evolution.referee import Racer, Referee
+from neurodiverse.evolution.referee import Grader, Racer, Referee
 from neurodiverse.evolution.settings import Settings
 from neurodiverse.evolution.signature import Signature, sample_signature
 from neurodiverse.evolution.space import SearchSpace
@@ -71,14 +71,14 @@ def evolve(
     generations : int, default 100
         The most generations to breed after the random first one.
     population_size : int, default 150
-    min_hidden, max_hidden : int, default 1 and 5
-        The least and the most hidden neurons.
+    min_hidden, max_hidden : int
+        The least and the most hidden neurons; by default 1 and 5.
     refine : bool, default False
         Fit each new network's weights by gradients before it is scored. A generation then costs
         some fifty times as much, and far fewer networks and generations are needed.
     recurrent : bool, default False
         Let neurons read what the hidden neurons emitted a step earlier.
-    functions : {"all", "thesis"} or list of str, optional
+    functions : "all" or "thesis" or list of str, optional
         By default those of `signature`, if one is given, and otherwise all.
     signature : Signature, optional
         If the condition needs one and none is given, it is sampled first.
@@ -140,8 +140,9 @@ def evolve(
                 if is_finished(state, referee):
                     break
                 next_generation(state, condition, toolbox, referee)
-                bar.set_postfix_str(f"error {state.error:.4g}, {state.pool}", refresh=False)
-                bar.update()
+                if verbose:
+                    bar.set_postfix_str(f"error {state.error:.4g}, {state.pool}", refresh=False)
+                    bar.update()
     if file:
         file.write(state)
     if state.error >= WORST:
@@ -193,7 +194,7 @@ def _referee(settings: Settings, n_jobs: int | None) -> Iterator[Referee]:
             yield Racer(problem, sample, refine)
     else:
         with threaded(lambda children: evaluate(refine(children)), n_jobs) as score:
-            yield Referee(score)
+            yield Grader(score)
 
 
 def _full_pool(functions: Functions | None, signature: Signature | None) -> Pool:

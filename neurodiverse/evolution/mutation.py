@@ -1,5 +1,7 @@
 """Mutation: one random change to every network."""
 
+from itertools import accumulate
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -59,7 +61,7 @@ def mutate(
     for name, rate in rates.items():
         check_number(name, rate, 0, 1)
     check_number("The sum of the mutation rates", round(sum(rates.values()), 9), 0, 1)
-    limits = np.cumsum(list(rates.values()), dtype=np.float64)
+    limits = np.fromiter(accumulate(rates.values()), np.float64)
     _mutate(population.genes, limits, space.rules, new_streams(len(population), rng))
     return population
 

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -35,8 +35,20 @@ class Verdict(NamedTuple):
     is_noisy: bool = False
 
 
-class Referee:
-    """Scores each network once."""
+class Referee(Protocol):
+    """What the loop asks about scores."""
+
+    def judge(
+        self, children: Population, state: Result | None, rng: np.random.Generator
+    ) -> Verdict:
+        """Score the children of a run's present generation, or a first generation."""
+
+    def has_reached(self, state: Result, target: float) -> bool:
+        """Tell whether the best network's error is at or below a target."""
+
+
+class Grader:
+    """A referee that scores each network once."""
 
     def __init__(self, score: Scorer) -> None:
         self._score = score
@@ -44,17 +56,17 @@ class Referee:
     def judge(
         self, children: Population, state: Result | None, rng: np.random.Generator
     ) -> Verdict:
-        """Score the children of a run's present generation, or a first generation."""
+        """Score the children."""
         errors = self._score(children)
         return Verdict(_joined(errors, state), len(children))
 
     def has_reached(self, state: Result, target: float) -> bool:
-        """Tell whether the best network's error is at or below a target."""
+        """Take the best network's error at its word."""
         return state.error <= target
 
 
-class Racer(Referee):
-    """Scores each network once until noise shows, and from then on holds a race in each generation.
+class Racer:
+    """A referee that scores each network once until noise shows, and then holds races.
 
     A race has new samples, which all its networks share. No score is carried over, so no luck is.
     """

@@ -113,11 +113,12 @@ def sample_signature(
     ----------
     problem : Problem
         Built from training rows only.
-    functions : {"all", "thesis"} or list of str, default "all"
+    functions : "all" or "thesis" or list of str, default "all"
     n_networks, n_trials : int, optional
         The number of networks in a trial, and of trials: 1,000 and 30, but 50 and 30 for an
         `Objective`, and 20 and 20 for `Control`.
-    min_hidden, max_hidden : int, default 1 and 5
+    min_hidden, max_hidden : int
+        As for `evolve`.
     recurrent : bool, default False
     n_jobs : int, optional
         As for `evolve`.
@@ -190,6 +191,6 @@ def _count_pairs(population: Population, functions: FunctionSet) -> NDArray[np.i
 
 
 def _median_errors(uses: Any, errors: Errors) -> Table:
-    columns = uses.reshape(len(uses), -1).T
+    columns = np.ascontiguousarray(uses.reshape(len(uses), -1).T)
     medians = [np.median(errors[used]) if used.any() else np.nan for used in columns]
     return np.reshape(medians, uses.shape[1:])

@@ -34,8 +34,8 @@ class SearchSpace:
     Parameters
     ----------
     n_inputs, n_outputs : int
-    min_hidden, max_hidden : int, default 1 and 5
-        The least and the most hidden neurons.
+    min_hidden, max_hidden : int
+        The least and the most hidden neurons; by default 1 and 5.
     pool : Pool, default every pair of every function
     linear_outputs : bool, default False
         Hold the output neurons at (inner_product, identity).

@@ -1,16 +1,19 @@
 """A run between two generations."""
 
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 import numpy as np
 from deap.tools import Logbook
+from numpy.typing import NDArray
 
 from neurodiverse.evolution.pareto import first_errors, pareto_front
 from neurodiverse.evolution.pool import Pool
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
-from neurodiverse.network import Errors, Network, Population
+from neurodiverse.jit import kernel
+from neurodiverse.network import Errors, Indices, Network, Population, live_links
 
 
 @dataclass(eq=False, repr=False)
@@ -79,14 +82,14 @@ class Result:
         """Add the present generation to the logbook."""
         errors, n = first_errors(self.errors), len(self.errors)
         self.logbook.header = ["gen", "nevals", "error", "median", "hidden", "links", "pool"]
-        best = self.best
+        best = self.population.genes.map(itemgetter(slice(1)))
         self.logbook.record(
             gen=len(self.logbook),
             nevals=n_evaluations,
             error=self.error,
             median=float(errors[n // 2] + errors[(n - 1) // 2]) / 2,
-            hidden=best.n_hidden,
-            links=best.n_links,
+            hidden=int(np.count_nonzero(best.active)),
+            links=int(np.count_nonzero(live_links(best))),
             pool=self.pool,
             usage=self._count_functions(),
         )
@@ -97,10 +100,19 @@ class Result:
             (ACTIVATIONS, functions.activations, genes.activation),
             (OUTPUTS, functions.outputs, genes.output),
         ):
-            hidden = numbers[:, : self.space.max_hidden][genes.active]
-            by_name = dict(zip(registry.names, np.bincount(hidden).tolist(), strict=False))
-            counts += [by_name.get(name, 0) for name in names]
+            by_number = np.zeros(len(registry), np.intp)
+            _count_hidden(numbers, genes.active, by_number)
+            by_name = dict(zip(registry.names, by_number.tolist(), strict=True))
+            counts += [by_name[name] for name in names]
         return tuple(counts)
 
     def __repr__(self) -> str:
         return f"<Result: error {self.error:.4g} after {self.generation} generations; {self.best}>"
+
+
+@kernel
+def _count_hidden(numbers: NDArray[np.int32], active: NDArray[np.bool_], counts: Indices) -> None:
+    for slot in range(active.shape[1]):
+        for network in range(len(active)):
+            if 0 <= numbers[network, slot] < len(counts):  # a callback may have changed it
+                counts[numbers[network, slot]] += active[network, slot]

@@ -57,13 +57,18 @@ def finite_errors(errors: ArrayLike, n_networks: int) -> Errors:
     if values.shape[:1] != (n_networks,) or values.ndim > 2 or not values.size:
         raise ValueError(f"Expected one error for each of {n_networks} networks: {values.shape}.")
     rows = values.reshape(n_networks, -1)
-    rows = np.where(np.isfinite(rows).all(axis=1, keepdims=True), np.minimum(rows, WORST), WORST)
+    is_finite = np.isfinite(rows)
+    rows = np.minimum(rows, WORST)
+    if not is_finite.all():
+        rows[~is_finite.all(axis=1)] = WORST
     return rows[:, 0] if rows.shape[1] == 1 else rows
 
 
 def matched(parts: Sequence[Errors]) -> list[Errors]:
     """Give some batches of errors the same objectives. One that wholly failed may lack them."""
     widest = max(parts, key=np.ndim)
+    if widest.ndim == 1:
+        return list(parts)
     errors = [
         np.full((len(part), *widest.shape[1:]), WORST) if (part >= WORST).all() else part
         for part in parts
