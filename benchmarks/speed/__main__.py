@@ -1,74 +1,61 @@
-"""``python -m benchmarks.speed``: print the speed tables as Markdown."""
+"""``python -m benchmarks.speed``: print the speed tables as Markdown, and draw their chart."""
 
+import argparse
 import platform
-import time
-from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
-from statistics import geometric_mean
+from pathlib import Path
 
 import numpy as np
-from tabulate import tabulate
+import pandas as pd
+from llvmlite.binding import get_host_cpu_name
 
-from benchmarks.speed import jax_peers, neat_peer, ours
-from benchmarks.speed.jax_peers import BATCH_SIZES
-from benchmarks.speed.task import POPULATION_SIZE, make_task
+from benchmarks.speed import estimators, evaluator, loop, processes
+from benchmarks.speed.chart import draw_chart
 
-SHAPES = [(208, 60), (768, 8), (300, 4), (4096, 20)]
-
-
-def best_seconds(entries: list[Callable[[], object]], rounds: int) -> list[float]:
-    """Time the entries in turn, so that drift hits all alike; return each one's best time."""
-    best = [np.inf] * len(entries)
-    for _ in range(rounds):
-        for position, entry in enumerate(entries):
-            start = time.perf_counter()
-            entry()
-            best[position] = min(best[position], time.perf_counter() - start)
-    return best
-
-
-def time_evaluators(shape: tuple[int, int]) -> list[float]:
-    """Return microseconds for each network, after checking that both compute the same."""
-    task = make_task(*shape)
-    entries = [ours.evaluator(task), *(jax_peers.evaluator(task, size) for size in BATCH_SIZES)]
-    for entry in entries[1:]:
-        np.testing.assert_allclose(entries[0](), entry(), rtol=1e-3)
-    own, *jax = (1e6 * seconds / POPULATION_SIZE for seconds in best_seconds(entries, rounds=30))
-    return [own, min(jax)]
+SECTIONS = {
+    "evaluator": evaluator.against_jax,
+    "activations": evaluator.activation_costs,
+    "outputs": evaluator.output_costs,
+    "loop": loop.against_evosax,
+    "loop-150": partial(loop.against_evosax, population_size=150),
+    "error": loop.time_to_error,
+    "others": loop.others,
+    "fit": estimators.fitting,
+    "predict": estimators.predicting,
+    "cores": processes.two_cores,
+    "start": processes.starting,
+}
+_LIBRARIES = ("numba", "numpy", "scikit-learn", "jax", "evosax", "neat-python")
 
 
-def time_loops(shape: tuple[int, int]) -> list[float]:
-    """Return microseconds for each network scored; a first, untimed call compiles."""
-    task = make_task(*shape)
-    entries = [
-        ours.loop(task),
-        neat_peer.loop(task),
-        *(jax_peers.loop(task, size) for size in BATCH_SIZES),
-    ]
-    counts = [entry() for entry in entries]
-    own, neat, *evosax = 1e6 * np.array(best_seconds(entries, rounds=3)) / counts
-    return [own, min(evosax), neat]
+def as_markdown(table: pd.DataFrame) -> str:
+    """Write a table with three significant digits, and nothing for a gap."""
+    digits = partial(np.format_float_positional, precision=3, fractional=False, trim="-")
+    cells = table.map(digits, na_action="ignore").fillna("")
+    return cells.to_markdown(disable_numparse=True, colalign=["left"] + ["right"] * table.shape[1])
 
 
-def print_table(title: str, peers: list[str], measure: Callable[..., list[float]]) -> None:
-    """Print the times for each shape, and how many times faster than each peer we are."""
-    times = np.array([measure(shape) for shape in SHAPES])
-    ratios = times[:, 1:] / times[:, :1]
-    rows = [
-        ["{} x {}".format(*shape), *(f"{value:,.2f}" for value in (*row, *ratio))]
-        for shape, row, ratio in zip(SHAPES, times, ratios, strict=True)
-    ]
-    means = [f"{geometric_mean(column):,.2f}" for column in ratios.T]
-    rows.append(["geometric mean", *[""] * times.shape[1], *means])
-    headers = ["rows x features", "neurodiverse", *peers, *(f"{peer} / ours" for peer in peers)]
-    print(f"\n{title}, microseconds a network\n")
-    print(tabulate(rows, headers, "github", disable_numparse=True))
+def main() -> None:
+    """Run the sections in turn."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="these sections, and no chart"
+    )
+    parser.add_argument("--chart", type=Path, default=Path("docs/speed.png"))
+    options = parser.parse_args()
+    if not options.chart.parent.is_dir():
+        parser.error(f"There is no folder {options.chart.parent} for the chart.")
+
+    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    print(f"Python {platform.python_version()} on {get_host_cpu_name()}; {libraries}")
+    tables = {}
+    for name in options.only:
+        tables[name] = SECTIONS[name]()
+        print(f"\n## {name}\n\n{as_markdown(tables[name])}", flush=True)
+    if set(tables) == set(SECTIONS):
+        draw_chart(tables, options.chart)
 
 
 if __name__ == "__main__":
-    libraries = ", ".join(
-        f"{name} {version(name)}" for name in ("numba", "jax", "evosax", "neat-python")
-    )
-    print(f"Python {platform.python_version()} on {platform.machine()}; {libraries}")
-    print_table("Evaluator", ["JAX"], time_evaluators)
-    print_table("Whole loop", ["evosax", "neat-python"], time_loops)
+    main()

@@ -1,19 +1,28 @@
-"""JAX's and evosax's entries. Each returns a function to time."""
+"""JAX's and evosax's entries, on dense tanh networks."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from evosax.algorithms import Open_ES
 
-from benchmarks.speed.ours import GENERATIONS
 from benchmarks.speed.task import POPULATION_SIZE, Task
+from benchmarks.speed.timing import best_seconds
 
-BATCH_SIZES = (POPULATION_SIZE, 100, 20)
-"""A vmap over part of the population at a time can stay in cache; the fastest size counts."""
+_BATCH_SIZES = (POPULATION_SIZE, 100, 20, 4)
+_MOST_VALUES = 10_000_000  # networks times rows in one batch; far more than any cache holds
+
+
+class Tuning(NamedTuple):
+    """Open_ES's settings: Adam's rate, the noise, and the size of the first weights."""
+
+    rate: float = 0.03
+    noise: float = 0.1
+    start: float = 1.0
 
 
 def _error(weights: tuple[jax.Array, ...], columns: jax.Array, y: jax.Array) -> jax.Array:
@@ -26,37 +35,54 @@ def _error(weights: tuple[jax.Array, ...], columns: jax.Array, y: jax.Array) -> 
 @partial(jax.jit, static_argnames="batch_size")
 def _errors(weights: Any, columns: jax.Array, y: jax.Array, batch_size: int) -> jax.Array:
     error = partial(_error, columns=columns, y=y)
-    if batch_size == POPULATION_SIZE:
+    if batch_size >= len(weights[0]):
         return jax.vmap(error)(weights)
     return jax.lax.map(error, weights, batch_size=batch_size)
 
 
 def evaluator(task: Task, batch_size: int) -> Callable[[], np.ndarray]:
-    """Score the task's tanh networks with a compiled vmap."""
+    """Return what scores the task's networks with a vmap over so many at a time, compiled."""
     arguments = jax.device_put((tuple(task[2:]), task.X.T.copy(), task.y))
-    return lambda: _errors(*arguments, batch_size).block_until_ready()
+    compiled = _errors.lower(*arguments, batch_size).compile()
+    return lambda: compiled(*arguments).block_until_ready()
 
 
-def loop(task: Task, batch_size: int) -> Callable[[], int]:
-    """Run Open_ES on a tanh network, with all its generations in one compiled scan."""
-    solution = tuple(jnp.asarray(array[0]) for array in task[2:])
-    strategy = Open_ES(population_size=POPULATION_SIZE, solution=solution)
-    settings = strategy.default_params
+def best_batch_size(task: Task) -> int:
+    """Find how many networks JAX should take at a time; a small batch can stay in cache."""
+    sizes = [size for size in _BATCH_SIZES if size * len(task.y) <= _MOST_VALUES]
+    return sizes[best_seconds([evaluator(task, size) for size in sizes], budget=1).argmin()]
+
+
+def search(task: Task, population_size: int, batch_size: int) -> Callable[..., int]:
+    """Compile a whole run of Open_ES. Calling it returns the number of generations it took."""
+    networks = jax.device_put(tuple(task[2:]))
     table = jax.device_put((task.X.T.copy(), task.y))
 
     @jax.jit
-    def search(key: jax.Array, columns: jax.Array, y: jax.Array) -> Any:
-        def generation(state: Any, key: jax.Array) -> tuple[Any, None]:
-            ask, tell = jax.random.split(key)
-            population, state = strategy.ask(ask, state, settings)
-            errors = _errors(population, columns, y, batch_size)
-            return strategy.tell(tell, population, errors, state, settings)[0], None
+    def compiled(table: Any, generations: int, target: float, seed: int, tuning: Tuning) -> Any:
+        first = tuple(tuning.start * array[seed] for array in networks)
+        strategy = Open_ES(
+            population_size,
+            first,
+            optimizer=optax.adam(tuning.rate),
+            std_schedule=lambda _: jnp.float32(tuning.noise),
+        )
+        settings, key = strategy.default_params, jax.random.key(seed)
 
-        start = strategy.init(key, solution, settings)
-        return jax.lax.scan(generation, start, jax.random.split(key, GENERATIONS))[0]
+        def is_unfinished(state: Any) -> jax.Array:
+            return (state.generation_counter < generations) & (state.best_fitness > target)
 
-    def run() -> int:
-        jax.block_until_ready(search(jax.random.key(0), *table))
-        return GENERATIONS * POPULATION_SIZE
+        def generation(state: Any) -> Any:
+            own_key = jax.random.fold_in(key, state.generation_counter)
+            population, state = strategy.ask(own_key, state, settings)
+            errors = _errors(population, *table, batch_size)
+            return strategy.tell(own_key, population, errors, state, settings)[0]
 
+        start = strategy.init(key, first, settings)
+        return jax.lax.while_loop(is_unfinished, generation, start).generation_counter
+
+    def run(generations: int, target: float = 0.0, seed: int = 0, **tuning: float) -> int:
+        return int(compiled(table, generations, target, seed, Tuning(**tuning)))
+
+    run(0)
     return run

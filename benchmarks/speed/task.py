@@ -6,6 +6,7 @@ import numpy as np
 
 N_HIDDEN = 5
 POPULATION_SIZE = 1000
+SHAPES = [(4, 2), (150, 4), (208, 60), (768, 8), (10_000, 20), (100_000, 50)]
 
 
 class Task(NamedTuple):
@@ -17,6 +18,11 @@ class Task(NamedTuple):
     hidden_bias: np.ndarray  # (n_networks, n_hidden)
     output_weight: np.ndarray  # (n_networks, n_hidden)
     output_bias: np.ndarray  # (n_networks,)
+
+    @property
+    def name(self) -> str:
+        """The table's rows and features."""
+        return "{:,} x {}".format(*self.X.shape)
 
 
 def make_task(n_rows: int, n_features: int) -> Task:
