@@ -148,3 +148,14 @@ def test_a_network_s_error_does_not_depend_on_its_neighbours(rng):
     problem = nd.Supervised(rng.normal(size=(1001, 9)), rng.normal(size=(1001, 2)))
     alone = [problem.evaluate(network)[0] for network in population]
     np.testing.assert_array_equal(problem.evaluate(population), alone)
+
+
+def test_errors_up_to_a_limit_are_exact_and_the_others_stay_above_it(rng):
+    population = nd.Population(random_genes(rng, 100, 3, 4, 1))
+    problem = nd.Supervised(rng.normal(size=(5000, 3)), rng.normal(scale=0.1, size=5000))
+    exact = problem.evaluate(population)
+    limit = np.sort(exact)[40]
+    quick = problem.evaluate(population, limit)
+    np.testing.assert_array_equal(quick[exact <= limit], exact[exact <= limit])
+    assert (quick[exact > limit] > limit).all()
+    assert (quick < exact).sum() > 20

@@ -179,3 +179,26 @@ def test_misfits_are_refused(problem, signature):
         nd.evolve(problem, signature=signature, functions="all")
     with pytest.raises(TypeError, match="Supervised"):
         nd.evolve(np.zeros((3, 2)))
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_dropping_losers_early_changes_nothing(rng, n_jobs):
+    class Thorough(nd.Supervised):
+        def evaluate(self, population):
+            return super().evaluate(population)
+
+    X = rng.normal(size=(3000, 4))
+    quick, thorough = (
+        nd.evolve(kind(X, X[:, 0] * X[:, 1]), generations=30, n_jobs=n_jobs, random_state=0)
+        for kind in (nd.Supervised, Thorough)
+    )
+    assert same_genes(quick.population, thorough.population)
+    assert list(quick.logbook) == list(thorough.logbook)
+
+
+def test_a_user_s_survival_operator_sees_exact_errors(rng):
+    X = rng.normal(size=(3000, 4))
+    problem, toolbox = nd.Supervised(X, X[:, 0] * X[:, 1]), nd.default_toolbox()
+    toolbox.register("survive", lambda errors, k, rng: np.arange(k))  # every child
+    result = nd.evolve(problem, generations=20, toolbox=toolbox, random_state=0)
+    np.testing.assert_array_equal(result.errors, problem.evaluate(result.population))

@@ -26,7 +26,7 @@ def against_evosax(population_size: int = POPULATION_SIZE) -> pd.DataFrame:
     """Microseconds for each network that really differs from its parents."""
     rows = {}
     for task in (make_task(*shape) for shape in SHAPES[1:]):
-        generations = 100 if len(task.y) < 10_000 else 20
+        generations = 100 if len(task.y) < 100_000 else 20
         ours = partial(_evolve, task, generations=generations, population_size=population_size)
         n_new, n_links = _census(ours)
         search = jax_peers.search(task, population_size, jax_peers.best_batch_size(task))

@@ -21,7 +21,7 @@ from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result
 from neurodiverse.evolution.toolbox import completed, refine_weights
 from neurodiverse.functions import Functions
-from neurodiverse.network import Population
+from neurodiverse.network import Errors, Population
 from neurodiverse.problems import (
     WORST,
     BlackBox,
@@ -189,12 +189,15 @@ def _referee(settings: Settings, n_jobs: int | None) -> Iterator[Referee]:
             toolbox.refine(children, problem)
         return children
 
+    def refine_and_score(children: Population, **options: float) -> Errors:
+        return evaluate(refine(children), **options)
+
     if is_sampled(problem) and evaluate == problem.evaluate:
         with sampling(problem, n_jobs) as sample:
             yield Racer(problem, sample, refine)
     else:
-        with threaded(lambda children: evaluate(refine(children)), n_jobs) as score:
-            yield Grader(score)
+        with threaded(refine_and_score, n_jobs) as score:
+            yield Grader(score, drops_losers=settings.ignores_losers)
 
 
 def _full_pool(functions: Functions | None, signature: Signature | None) -> Pool:

@@ -48,16 +48,23 @@ class Referee(Protocol):
 
 
 class Grader:
-    """A referee that scores each network once."""
+    """A referee that scores each network once.
 
-    def __init__(self, score: Scorer) -> None:
-        self._score = score
+    If only the best survive, a child that is worse than every parent needs no exact error. A grader
+    that `drops_losers` tells the scorer that limit.
+    """
+
+    def __init__(self, score: Scorer, drops_losers: bool = False) -> None:
+        self._score, self._drops_losers = score, drops_losers
 
     def judge(
         self, children: Population, state: Result | None, rng: np.random.Generator
     ) -> Verdict:
         """Score the children."""
-        errors = self._score(children)
+        if state and self._drops_losers:
+            errors = self._score(children, limit=state.errors.max())
+        else:
+            errors = self._score(children)
         return Verdict(_joined(errors, state), len(children))
 
     def has_reached(self, state: Result, target: float) -> bool:

@@ -12,10 +12,11 @@ from deap.base import Toolbox
 
 from neurodiverse.evolution import stock
 from neurodiverse.evolution.conditions import Condition
+from neurodiverse.evolution.selection import select_best
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.toolbox import default_toolbox
-from neurodiverse.problems import Problem, Scorer
+from neurodiverse.problems import Problem, Scorer, Supervised
 from neurodiverse.storage import canonical, digest
 
 DIGESTED = ("the problem's data", "signature", "random_state")
@@ -39,9 +40,14 @@ class Settings:
     @property
     def evaluate(self) -> Scorer:
         """What scores networks, without changing them."""
-        evaluate: Scorer = getattr(self.toolbox, "evaluate", self.problem.evaluate)
-        is_bare = isinstance(evaluate, partial) and not (evaluate.args or evaluate.keywords)
-        return evaluate.func if is_bare else evaluate  # type: ignore[attr-defined]
+        evaluate: Scorer = _bare(getattr(self.toolbox, "evaluate", self.problem.evaluate))
+        return evaluate
+
+    @property
+    def ignores_losers(self) -> bool:
+        """Whether no user's code sees, or depends on, the errors of children that die at once."""
+        is_table = getattr(self.evaluate, "__func__", None) is Supervised.evaluate
+        return is_table and _bare(self.toolbox.survive) is select_best
 
     def spelled(self) -> dict[str, str]:
         """Spell each setting, before the run draws from `rng`. Those not given are left out."""
@@ -69,6 +75,12 @@ class Settings:
             if name != "map" and spell(operator) != spell(defaults.get(name)):
                 spelled[f"toolbox.{name}"] = spell(operator)
         return spelled
+
+
+def _bare(operator: Any) -> Any:
+    """Remove the wrapper of a toolbox's operator, unless it binds arguments."""
+    is_bare = isinstance(operator, partial) and not (operator.args or operator.keywords)
+    return operator.func if is_bare else operator
 
 
 def _identity(problem: Any) -> str | bytes:

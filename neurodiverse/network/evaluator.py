@@ -53,13 +53,15 @@ def predict(genes: Genes, inputs: Floats, n_last: int | None = None) -> Floats:
     return out
 
 
-def mean_losses(genes: Genes, rows: Rows) -> Errors:
+def mean_losses(genes: Genes, rows: Rows, limit: float = np.inf) -> Errors:
     """Score every network on some rows, keeping none of the predictions.
 
     Parameters
     ----------
     genes : Genes
     rows : Rows
+    limit : float, optional
+        A network whose loss has passed this may skip the other rows, which could only add to it.
 
     Returns
     -------
@@ -67,7 +69,7 @@ def mean_losses(genes: Genes, rows: Rows) -> Errors:
     """
     totals = np.zeros(len(genes.active))
     memory = _working_memory(genes, len(rows.inputs))
-    _add_losses(genes, *memory, rows, loss_routine(rows.loss).address, totals)
+    _add_losses(genes, *memory, rows, loss_routine(rows.loss).address, float(limit), totals)
     return totals
 
 
@@ -113,7 +115,7 @@ def _predict(genes: Genes, plan: Plan, strip: Floats, inputs: Floats, out: Float
 
 @kernel
 def _add_losses(
-    genes: Genes, plan: Plan, strip: Floats, rows: Rows, loss: int, totals: Errors
+    genes: Genes, plan: Plan, strip: Floats, rows: Rows, loss: int, limit: float, totals: Errors
 ) -> None:
     mode = flush_denormals()
     n_rows, outputs = count_rows(rows), genes.weight.shape[2]
@@ -124,7 +126,8 @@ def _add_losses(
             length = min(len(strip) * WIDTH, n_rows - start * WIDTH)
             load_inputs(rows, start, strip[: count_tiles(length)])
             for seat in range(size):
-                forward(genes, first + seat, plan, seat, strip, length, 0)
                 total = item(totals, (first + seat,))
-                add_loss(loss, rows, start, strip, length, outputs, slopes, total)
+                if total[0] <= limit:
+                    forward(genes, first + seat, plan, seat, strip, length, 0)
+                    add_loss(loss, rows, start, strip, length, outputs, slopes, total)
     restore_denormals(mode)

@@ -11,7 +11,8 @@ from neurodiverse.network import Errors, Network, Population
 WORST = float(np.finfo(np.float32).max)
 """The error of a network that overflows: last in every ranking, yet safe to add and subtract."""
 
-Scorer = Callable[[Population], Errors]
+Scorer = Callable[..., Errors]
+"""Scores a population. Some also take a limit, as `Supervised.evaluate` does."""
 
 
 @runtime_checkable

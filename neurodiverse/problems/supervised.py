@@ -55,12 +55,15 @@ class Supervised:
     def __repr__(self) -> str:
         return f"<Supervised: {self.n_rows} rows, {self.n_inputs} inputs, {self.n_outputs} outputs>"
 
-    def evaluate(self, population: Population | Network) -> Errors:
+    def evaluate(self, population: Population | Network, limit: float = np.inf) -> Errors:
         """Score networks.
 
         Parameters
         ----------
         population : Population or Network
+        limit : float, optional
+            Errors above this need not be exact, which saves time: they come out above it, but may
+            be too low.
 
         Returns
         -------
@@ -68,9 +71,10 @@ class Supervised:
             Mean squared errors. A network that overflows gets the largest float32.
         """
         check_fit(self, population)
+        check_number("limit", limit, low=0)
         genes = population.genes
         if not population.recurrent:
-            return finite_errors(mean_losses(genes, self._rows), len(genes.active))
+            return finite_errors(mean_losses(genes, self._rows, limit), len(genes.active))
         inputs, targets = (untile_rows(tiles, self.n_rows) for tiles in self._rows[:2])
         errors = np.empty(len(genes.active))
         step = max(1, _OUTPUTS_AT_ONCE // targets.size)

@@ -26,13 +26,13 @@ def threaded(evaluate: Scorer, n_jobs: int | None) -> Iterator[Scorer]:
     """Provide a scorer that shares each population among threads and returns finite errors."""
     n_threads = count_workers(n_jobs)
 
-    def score_whole(population: Population) -> Errors:
-        return finite_errors(evaluate(population), len(population))
+    def score_whole(population: Population, **options: float) -> Errors:
+        return finite_errors(evaluate(population, **options), len(population))
 
-    def score_in_parts(population: Population) -> Errors:
+    def score_in_parts(population: Population, **options: float) -> Errors:
         first, *others = _split(population, n_threads)
-        pending = helpers.map(score_whole, others)
-        return np.concatenate([score_whole(first), *pending])
+        pending = helpers.map(lambda part: score_whole(part, **options), others)
+        return np.concatenate([score_whole(first, **options), *pending])
 
     with ThreadPoolExecutor(max(1, n_threads - 1)) as helpers:
         yield score_whole if n_threads == 1 else score_in_parts
