@@ -14,6 +14,7 @@ from benchmarks.verification.evaluation import (
     equal_error_rate,
     measures,
     operating_point,
+    tpr_within,
 )
 from benchmarks.verification.features import pair_features
 from benchmarks.verification.pairs import Pairs, Verifier, draw_pairs, writer_folds
@@ -190,6 +191,7 @@ def test_folds_need_enough_writers_and_forgeries(trajectories, rng):
 def test_the_operating_point_is_nearest_to_the_corner():
     is_match, scores = [1, 1, 0, 1, 0, 0, 1, 0], [8, 7, 6, 5, 4, 3, 2, 1]
     assert operating_point(is_match, scores) == (0.25, 0.75, 5)
+    assert [tpr_within(is_match, scores, fpr) for fpr in (0.2, 0.25)] == [0.5, 0.75]
     assert equal_error_rate(is_match, scores) == pytest.approx(0.25)
 
 

@@ -10,6 +10,8 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from benchmarks.verification.pairs import FORGERIES, Fold, Trainer, draw_pairs
 
+SOURCE_BEST = (0.006, 0.967)  # FPR and TPR, on random forgeries of its own private data
+
 
 def cross_validate(train: Trainer, folds: Iterable[Fold], seed: int) -> pd.DataFrame:
     """Train on each fold, and return a row for each test pair. Every model gets the same pairs."""
@@ -51,6 +53,12 @@ def equal_error_rate(is_match: ArrayLike, scores: ArrayLike) -> float:
     return float(np.interp(1, fpr + tpr, fpr))
 
 
+def tpr_within(is_match: ArrayLike, scores: ArrayLike, max_fpr: float) -> float:
+    """Return the highest TPR of any threshold whose FPR is at most `max_fpr`."""
+    fpr, tpr, _ = roc_curve(is_match, scores, drop_intermediate=False)
+    return float(tpr[fpr <= max_fpr].max())
+
+
 def measures(tested: pd.DataFrame) -> dict[str, float]:
     """Measure the rows of `cross_validate` for one kind of forgery, with the folds pooled."""
     fpr, tpr, _ = operating_point(tested.is_match, tested.score)
@@ -59,6 +67,7 @@ def measures(tested: pd.DataFrame) -> dict[str, float]:
         "fpr": fpr,
         "eer": equal_error_rate(tested.is_match, tested.score),
         "auc": roc_auc_score(tested.is_match, tested.score),
+        "tpr_at_source_fpr": tpr_within(tested.is_match, tested.score, SOURCE_BEST[0]),
         "tpr_at_validation_threshold": tested.is_accepted[tested.is_match].mean(),
         "fpr_at_validation_threshold": tested.is_accepted[~tested.is_match].mean(),
         "parameters": tested.parameters.max(),

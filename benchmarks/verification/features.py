@@ -1,7 +1,7 @@
 """A few numbers that tell how two trajectories differ."""
 
 import numpy as np
-from dtaidistance import dtw_ndim
+from dtaidistance import dtw_ndim  # type: ignore[import-untyped]
 from scipy.ndimage import gaussian_filter1d
 
 from benchmarks.verification.pairs import Pairs

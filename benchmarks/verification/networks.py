@@ -7,11 +7,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
+import optax  # type: ignore[import-untyped]
 from tqdm import tqdm
 
+from benchmarks.verification.features import standardise
 from benchmarks.verification.pairs import Pairs, Verifier, draw_pairs
-from benchmarks.verification.trajectories import CHANNELS, N_POINTS, Floats, Trajectories
+from benchmarks.verification.trajectories import CHANNELS, N_POINTS, Floats, Trajectories, X, Y
 
 Layer = tuple[jax.Array, jax.Array]  # weights and biases
 
@@ -72,11 +73,12 @@ def train_network(
     design: Design, training: Trajectories, validation: Trajectories, rng: np.random.Generator
 ) -> Verifier:
     """Train with AdamW, and keep the layers that had the lowest loss on the validation writers."""
-    centre, spread = training.points.mean(axis=(0, 2)), training.points.std(axis=(0, 2))
+    sized = _unit_size(training.points)
+    centre, spread = sized.mean(axis=(0, 2)), sized.std(axis=(0, 2)).clip(1e-6)
 
     def join(trajectories: Trajectories, pairs: Pairs) -> Floats:
-        halves = trajectories.points[pairs.reference], trajectories.points[pairs.questioned]
-        return (np.concatenate(halves, axis=2).swapaxes(1, 2) - centre) / spread.clip(1e-6)
+        halves = [_unit_size(trajectories.points[half]) for half in pairs[:2]]
+        return np.asarray((np.concatenate(halves, axis=2).swapaxes(1, 2) - centre) / spread)
 
     def score(layers: list[Layer], trajectories: Trajectories, pairs: Pairs) -> Floats:
         outputs = [logits(layers, join(trajectories, batch)) for batch in pairs.batches(_BATCH)]
@@ -103,6 +105,13 @@ def training_batches(training: Trajectories, rng: np.random.Generator) -> Iterat
     """Yield batches for ever; each round has new non-matching pairs."""
     while True:
         yield from draw_pairs(training, rng).batches(_BATCH)
+
+
+def _unit_size(points: Floats) -> Floats:
+    """Standardise each trajectory's x and y, as for Easy Compare."""
+    sized = points.copy()
+    sized[:, [X, Y]] = standardise(points[:, [X, Y]])
+    return sized
 
 
 def _augment(signal: Floats, rng: np.random.Generator) -> Floats:

@@ -31,7 +31,7 @@ class Pairs(NamedTuple):
     def batches(self, size: int) -> Iterator["Pairs"]:
         """Yield the pairs, so many at a time."""
         for start in range(0, len(self.is_match), size):
-            yield self._make(field[start : start + size] for field in self)
+            yield Pairs._make(field[start : start + size] for field in self)
 
 
 class Verifier(NamedTuple):

@@ -1,25 +1,26 @@
 """The output folder: each model's scores, and the table and chart of all that are there."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
-from benchmarks.verification.evaluation import measures, operating_point
+from benchmarks.verification.evaluation import SOURCE_BEST, measures, operating_point
 from benchmarks.verification.models import MODELS, OURS
 from benchmarks.verification.pairs import FORGERIES
 from benchmarks.verification.trajectories import Trajectories
 from neurodiverse.storage import digest, prepare_to_write, write_atomically
 
-_SOURCE_BEST = (0.006, 0.967)  # FPR and TPR, on random forgeries of its own private data
 _COLOURS = ("#2b6cb0", "#dd6b20", "#718096", "#b7950b", "#2f855a", "#9b2c6b")
 _HEADINGS = {
     "tpr": "TPR",
     "fpr": "FPR",
     "eer": "EER",
     "auc": "area",
+    "tpr_at_source_fpr": f"TPR at {SOURCE_BEST[0]}",
     "tpr_at_validation_threshold": "TPR*",
     "fpr_at_validation_threshold": "FPR*",
     "fit_seconds": "fit seconds",
@@ -57,7 +58,7 @@ def record(out: Path, model: str, tested: pd.DataFrame) -> pd.DataFrame:
 
 def markdown_table(results: pd.DataFrame) -> str:
     """Return the results as the table in the docs."""
-    styles = ("", "", ".3f", ".4f", ".4f", ".4f", ".3f", ".4f", "", ".1f")
+    styles = ("", "", ".3f", ".4f", ".4f", ".4f", ".3f", ".3f", ".4f", "", ".1f")
     table = results.rename(columns=_HEADINGS)
     return str(table.to_markdown(index=False, floatfmt=styles, intfmt=","))
 
@@ -78,7 +79,7 @@ def draw_chart(stored: dict[str, pd.DataFrame]) -> Figure:
     ax = panels["random"]
     ax.set_ylabel("true positive rate")
     ax.plot([], "ko", markerfacecolor="none", label="nearest to (0, 1)")
-    ax.plot(*_SOURCE_BEST, "k*", markersize=9, label="the source's best, on its own data")
+    ax.plot(*SOURCE_BEST, "k*", markersize=9, label="the source's best, on its own data")
     figure.legend(
         *ax.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
     )
@@ -87,6 +88,6 @@ def draw_chart(stored: dict[str, pd.DataFrame]) -> Figure:
 
 def _draw_curve(ax: Axes, name: str, rows: pd.DataFrame) -> None:
     colour = dict(zip(MODELS, _COLOURS, strict=True))[name]
-    style = {"color": colour, "zorder": 3 if name == OURS else 2}
+    style: dict[str, Any] = {"color": colour, "zorder": 3 if name == OURS else 2}
     ax.plot(*roc_curve(rows.is_match, rows.score)[:2], label=name, **style)
     ax.plot(*operating_point(rows.is_match, rows.score)[:2], "o", markerfacecolor="none", **style)

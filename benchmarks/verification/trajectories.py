@@ -45,7 +45,7 @@ class Trajectories(NamedTuple):
     def of(self, writers: ArrayLike) -> "Trajectories":
         """Return the trajectories of some writers."""
         kept = np.isin(self.writer, writers)
-        return self._make(field[kept] for field in self)
+        return Trajectories._make(field[kept] for field in self)
 
 
 def read_trajectories(source: Path) -> Trajectories:
