@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
+import pytest
 import sympy
 
 import neurodiverse as nd
@@ -30,10 +30,14 @@ def run_c(model, X, names, n_outputs):
     return out
 
 
-def run_onnx(model, X, names, n_outputs):
+def onnx_session(model):
     proto = nd.to_onnx(model)
     onnx.checker.check_model(proto, full_check=True)
-    session = onnxruntime.InferenceSession(proto.SerializeToString())
+    return pytest.importorskip("onnxruntime").InferenceSession(proto.SerializeToString())
+
+
+def run_onnx(model, X, names, n_outputs):
+    session = onnx_session(model)
     if len(session.get_inputs()) == 1:
         return session.run(None, {"X": X})[0]
     state, out = np.zeros((1, session.get_inputs()[1].shape[1])), np.empty((len(X), n_outputs))

@@ -4,7 +4,6 @@ import subprocess
 import sys
 
 import numpy as np
-import onnxruntime
 import pytest
 import sympy
 from scipy.special import expit
@@ -12,6 +11,7 @@ from sklearn.model_selection import cross_val_score
 
 import neurodiverse as nd
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS, compiled
+from tests.exported import onnx_session
 from tests.networks import one_neuron
 
 pytestmark = pytest.mark.usefixtures("registries")
@@ -95,7 +95,7 @@ def test_comparisons_count_as_numbers_also_in_exports(rng):
     genes.linked[0, 1, :6] = True
     network, count = nd.Network(genes), ((X > 0) | (X < -1)).sum(axis=1)
     np.testing.assert_array_equal(network.predict(X)[:, 0], count * (count > 1))
-    session = onnxruntime.InferenceSession(nd.to_onnx(network).SerializeToString())
+    session = onnx_session(network)
     np.testing.assert_array_equal(session.run(None, {"X": X})[0], network.predict(X))
     formula = sympy.lambdify(sympy.symbols("x:6"), nd.to_sympy(network)[0])
     np.testing.assert_array_equal(formula(*X.T), count * (count > 1))

@@ -26,7 +26,10 @@ def test_examples_run(script, tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("page", list(filter(code_blocks, PAGES)), ids=lambda path: path.name)
 def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(code_blocks(page)), {"__name__": "docs"})
+    code = "\n".join(code_blocks(page))
+    if "import onnxruntime" in code:
+        pytest.importorskip("onnxruntime")
+    exec(code, {"__name__": "docs"})
     assert capsys.readouterr().out
 
 

@@ -1,14 +1,21 @@
 """Exports of recurrent networks, of policies and of users' own functions."""
 
 import numpy as np
-import onnxruntime
 import pytest
 
 import neurodiverse as nd
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.network import blank_genes
 from neurodiverse.problems.agents import Choice, Observations
-from tests.exported import assert_agrees, run_c, run_latex, run_onnx, run_sympy, run_text
+from tests.exported import (
+    assert_agrees,
+    onnx_session,
+    run_c,
+    run_latex,
+    run_onnx,
+    run_sympy,
+    run_text,
+)
 from tests.networks import one_neuron
 from tests.policies import ACTIONS, episode, play, random_network, random_policy
 
@@ -24,7 +31,7 @@ def test_a_recurrent_network_agrees_over_a_sequence(run, seed, max_hidden):
 
 def test_the_rows_of_onnx_are_separate_sequences():
     network, sequences = random_network(0), episode((3, 2))
-    session = onnxruntime.InferenceSession(nd.to_onnx(network).SerializeToString())
+    session = onnx_session(network)
     state, found = np.zeros((3, session.get_inputs()[1].shape[1])), []
     for X in sequences:
         outputs, state = session.run(["targets", "next_state"], {"X": X, "state": state})

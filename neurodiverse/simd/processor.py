@@ -72,15 +72,16 @@ def _swap_mode(typing_context: Any, add: Any, keep: Any) -> Any:
         if not _IS_X86:
             return args[0]
         slot = cgutils.alloca_once(builder, ir.IntType(32))
-        kind = ir.FunctionType(ir.VoidType(), [slot.type])
+        address = builder.bitcast(slot, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type])
         read, write = (
             cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.sse.{name}")
             for name in ("stmxcsr", "ldmxcsr")
         )
-        builder.call(read, [slot])
+        builder.call(read, [address])
         old = builder.load(slot)
         builder.store(builder.or_(builder.and_(old, args[1]), args[0]), slot)
-        builder.call(write, [slot])
+        builder.call(write, [address])
         return old
 
     return types.int32(types.int32, types.int32), emit
