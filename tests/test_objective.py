@@ -206,3 +206,18 @@ def test_a_subclass_may_score_in_its_own_way():
             return super().evaluate(population) + 1000
 
     assert 1000 < nd.evolve(Shifted(miss, 1, 1), **SMALL).error < 1001
+
+
+def test_a_loss_that_forgets_its_mean_is_told_so():
+    by_row = nd.Objective(lambda network: (network.predict(X) - X) ** 2, 1, 1)
+    with pytest.warns(UserWarning, match="16 numbers .* their mean"):
+        nd.evolve(by_row, **SMALL)
+
+    broadcast = nd.Objective(lambda network: network.predict(X) - np.arange(64), 1, 1)
+    with pytest.raises(ValueError, match=r"1,024 numbers .* their mean"):
+        nd.evolve(broadcast, **SMALL)
+
+
+def test_a_bare_loss_is_pointed_to_objective():
+    with pytest.raises(TypeError, match=r"Objective\(loss, n_inputs, n_outputs\), not a function"):
+        nd.evolve(miss)

@@ -1,6 +1,7 @@
 """Minimising any Python function of a network."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ from neurodiverse.checks import NotFiniteError, check_integer
 from neurodiverse.network import Errors, Network, Population
 from neurodiverse.problems.blackbox import BlackBox
 from neurodiverse.problems.problem import finite_errors, matched
+
+_USUAL_OBJECTIVES = 10
+_MOST_OBJECTIVES = 500  # DEAP's sort recurses once for each
 
 
 class Objective(BlackBox):
@@ -87,7 +91,10 @@ class Objective(BlackBox):
             errors = _numbers(returned).T if isinstance(returned, tuple) else _numbers(returned)
         else:
             errors = _rows([self._call_one(network, extra) for network in population])
-        return finite_errors(errors, len(population))
+        errors = finite_errors(errors, len(population))
+        if errors.ndim == 2:
+            _check_objectives(errors.shape[1])
+        return errors
 
     def _call_one(self, network: Network, extra: dict[str, int]) -> Errors:
         try:
@@ -96,6 +103,18 @@ class Objective(BlackBox):
             returned = np.inf
         parts = returned if isinstance(returned, tuple | list) else [returned]
         return np.concatenate([np.zeros(0), *(_numbers(part).ravel() for part in parts)])
+
+
+def _check_objectives(count: int) -> None:
+    """Catch a loss that forgot to reduce its rows, whose first row would pass for the error."""
+    message = (
+        f"The loss returned {count:,} numbers for a network, and each counts as an objective. "
+        "If they are the errors of rows, return their mean or sum."
+    )
+    if count > _MOST_OBJECTIVES:
+        raise ValueError(f"{message} At most {_MOST_OBJECTIVES} objectives can be ranked.")
+    if count > _USUAL_OBJECTIVES:
+        warnings.warn(message, stacklevel=1)
 
 
 def _numbers(returned: Any) -> Errors:

@@ -37,8 +37,10 @@ class Problem(Protocol):
 def check_problem(problem: object) -> None:
     """Require a `Problem`."""
     if not isinstance(problem, Problem):
-        kind = type(problem).__name__
-        raise TypeError(f"problem must be a problem such as Supervised(X, y), not a {kind}.")
+        raise TypeError(
+            "problem must be a problem such as Supervised(X, y) or "
+            f"Objective(loss, n_inputs, n_outputs), not a {type(problem).__name__}."
+        )
 
 
 def check_fit(problem: Problem, networks: Population | Network) -> None:
