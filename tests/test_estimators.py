@@ -3,6 +3,7 @@ import signal
 import threading
 import time
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -238,7 +239,8 @@ def test_a_prediction_depends_on_neither_batch_nor_threads(table, rng, n_classes
     whole = model.predict_proba(many)
     for rows in (slice(1), slice(77, 300), slice(-3000, None)):
         np.testing.assert_array_equal(model.predict_proba(many[rows]), whole[rows])
-    np.testing.assert_array_equal(model.set_params(n_jobs=2).predict_proba(many), whole)
+    with joblib.parallel_config(prefer="processes"):  # which predicting must overrule
+        np.testing.assert_array_equal(model.set_params(n_jobs=2).predict_proba(many), whole)
 
 
 def test_predictions_follow_changes_to_the_networks(table):
@@ -312,3 +314,20 @@ def test_a_refused_fit_leaves_the_earlier_model(table, settings, arguments, mess
     with pytest.raises(ValueError, match=message):
         model.set_params(**settings).fit(**{"X": X, "y": y} | arguments)
     np.testing.assert_array_equal(model.predict_proba(X), before)
+
+
+@pytest.mark.parametrize("container", [list, pd.Series, pd.Categorical])
+def test_a_regressor_given_labels_names_the_classifier(container):
+    with pytest.raises(ValueError, match=r"y must hold numbers.*late.*DiverseClassifier"):
+        nd.DiverseRegressor().fit(np.arange(20.0)[:, None], container(["late", "early"] * 10))
+
+
+def test_a_name_in_place_of_the_targets_is_explained():
+    with pytest.raises(TypeError, match=r"pass table\['kind'\]"):
+        nd.DiverseClassifier().fit(pd.DataFrame({"x": [1, 2], "kind": ["a", "b"]}), "kind")
+
+
+@pytest.mark.parametrize("rows", [{"x": 1}, [{"x": 1}, {"x": 2}]])
+def test_dicts_in_place_of_a_table_are_explained(rows):
+    with pytest.raises(ValueError, match=r"pass pandas\.DataFrame"):
+        nd.DiverseRegressor().fit(rows, [1, 2])

@@ -140,6 +140,8 @@ class DiverseEstimator(FittedEnsemble):
     def _read(
         self, X: Any, y: Any, sample_weight: Any, groups: Any
     ) -> tuple[Sample, Indices | None]:
+        if isinstance(y, str):
+            raise TypeError(f"y must hold the targets, not their name: pass table[{y!r}].")
         frame = as_frame(X)
         validate_data(self, X, y, skip_check_array=True)
         if isinstance(y, list) and np.asarray(y).dtype.kind == "U":

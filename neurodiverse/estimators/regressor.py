@@ -57,6 +57,12 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
     def _learn_targets(
         self, y: NDArray[Any], names: list[str], weights: Weights
     ) -> tuple[Floats, Weights]:
+        try:
+            y = y.astype(np.float64) if y.dtype.kind in "OSU" else y
+        except ValueError as error:
+            raise ValueError(
+                f"y must hold numbers: {error}. DiverseClassifier predicts labels."
+            ) from None
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         self._is_flat = y.ndim == 1
         y = y.reshape(len(y), -1)

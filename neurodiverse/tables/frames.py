@@ -75,6 +75,8 @@ def _as_series(column: Any) -> pd.Series:
 def _as_array(X: Any) -> NDArray[Any]:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _NUMERIC:
         return X  # checking it would take longer than predicting a row
+    if type(X[0] if isinstance(X, list) and X else X) is dict:  # a sparse DOK is a subclass
+        raise ValueError("X must be a table, not dicts: pass pandas.DataFrame([row, ...]).")
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.array(X, dtype=object)  # or numbers beside text would become text
     if isinstance(X, np.ma.MaskedArray):
