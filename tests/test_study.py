@@ -43,6 +43,7 @@ def test_every_data_set_under_every_condition(tmp_path, capsys):
     assert [cell for cell in all_row.split() if "(" in cell] == ["(0.135)", "(0.071)", "(0.195)"]
     report = (tmp_path / "report.md").read_text(encoding="utf-8")
     assert "JSI converges best overall" in report
+    assert "in brackets, the thesis's" in report
     assert "nan" not in report
     for chart in ("error", "convergence", "accuracy", "learning"):
         assert (tmp_path / f"{chart}.png").read_bytes().startswith(b"\x89PNG")
@@ -144,6 +145,7 @@ def test_a_users_table_whose_text_stays_text(tmp_path, rng, capsys):
     assert results(out)["test_accuracy"].min() >= 0.75
     report = (out / "report.md").read_text(encoding="utf-8")
     assert not any(text in report for text in ("<b>", "a|b", "$x"))
+    assert "Mean test MSE (runs: 2)." in report  # the thesis has no figure to put in brackets
 
     table.assign(x=-x).to_csv(path)
     assert study(out, *arguments, "--target", "kind") == 2

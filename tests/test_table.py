@@ -65,6 +65,7 @@ def test_numeric_classes_sort_as_numbers(tmp_path):
         ("", "empty"),
         ("length,kind\n", "no rows"),
         ("length,mass\n1,2\n", "no column 'kind' among length, mass"),
+        (",length,mass\n0,1,2\n", "no column 'kind' among length, mass"),
         ("kind\na\nb\n", "no column of features"),
         ("kind,x,kind\na,1,b\n", "2 columns are called 'kind'"),
         (CLEAN + '1,1,"a\n2,2,b\n', "quote on line 5"),

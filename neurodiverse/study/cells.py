@@ -60,7 +60,8 @@ def _find_header(text: str, target: str) -> tuple[str, int]:
         raise ValueError("the file is empty.")
     is_named, _, position, separator, row = max(candidates)
     if not is_named:
-        raise ValueError(f"there is no column {target!r} among {', '.join(map(str.strip, row))}.")
+        names = ", ".join(filter(None, map(str.strip, row)))
+        raise ValueError(f"there is no column {target!r} among {names}.")
     return separator, -position
 
 

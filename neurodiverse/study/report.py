@@ -31,7 +31,9 @@ def write_report(study: Study, runs: pd.DataFrame, out: Path, n_workers: int) ->
         ["predicting the mean", *(f"{one.baseline:.4f}" for one in analyses)],
     ]
     titles = [one.dataset.title for one in analyses]
-    caption = f"Mean test MSE (runs: {study.n_runs}); in brackets, the thesis's where it compares."
+    is_compared = any(one.summary["thesis"].notna().any() for one in analyses)
+    brackets = "; in brackets, the thesis's where it compares" if is_compared else ""
+    caption = f"Mean test MSE (runs: {study.n_runs}){brackets}."
     blocks = [
         "# Initialisation and complexification of transfer functions",
         _method(study),
