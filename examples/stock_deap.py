@@ -17,7 +17,7 @@ toolbox = nd.default_toolbox()
 toolbox.register("select", nd.lift_selection(tools.selTournament, tournsize=3))
 toolbox.register("mate", nd.lift_crossover(tools.cxTwoPoint))
 toolbox.register("mutate", nd.lift_mutation(tools.mutGaussian, **gaussian))
-result = nd.evolve(problem, toolbox=toolbox, generations=30, population_size=60, random_state=0)
+result = nd.evolve(problem, toolbox=toolbox, generations=30, random_state=0)
 print(f"nd.evolve: error {result.error:.4f}", result.best)
 
 # DEAP's loop, on individuals that are plain lists of floats.
