@@ -14,7 +14,7 @@ Stream = NDArray[np.uint64]
 
 def new_streams(n: int, rng: np.random.Generator) -> Stream:
     """Return `n` streams as the rows of an array."""
-    return rng.bit_generator.random_raw((n, 1))
+    return rng.integers(2**64, size=(n, 1), dtype=np.uint64)
 
 
 @inline

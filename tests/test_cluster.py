@@ -87,5 +87,6 @@ def test_a_loss_that_the_workers_cannot_import(client, monkeypatch):
     module = types.ModuleType("only_here")
     exec("def loss(network):\n    return 0.0", vars(module))
     monkeypatch.setitem(sys.modules, module.__name__, module)
+    client.wait_for_workers(2)  # with one, the run would stay in this process
     with joblib.parallel_config(backend="dask", client=client), pytest.raises(ModuleNotFoundError):
         nd.evolve(nd.Objective(module.loss, 1, 1))

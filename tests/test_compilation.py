@@ -95,6 +95,19 @@ def test_only_a_cold_cache_announces_compiling(copy, capfd):
         assert capfd.readouterr().err.count("is compiling") == n_announcements
 
 
+def test_a_second_process_compiles_nothing():
+    code = """
+import neurodiverse as nd
+from numba.core import event
+X = [[0.0], [1.0], [2.0], [3.0]] * 5
+with event.install_recorder("numba:compile") as recorder:
+    nd.DiverseClassifier(effort=0.1).fit(X, [0, 0, 1, 1] * 5).predict(X)
+print(*{happening.data["dispatcher"].__name__ for _, happening in recorder.buffer})
+"""
+    subprocess.check_output([sys.executable, "-c", code])
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
 def test_kernels_run_when_no_folder_is_writable(copy):
     # A file in the way blocks root as well, which permissions would not.
     blocker = copy / "network" / "__pycache__"

@@ -9,9 +9,10 @@ from sklearn.metrics import r2_score
 import neurodiverse as nd
 from neurodiverse.evolution.pareto import pareto_front, standings
 from neurodiverse.evolution.pruning import drop_idle
+from neurodiverse.functions import OUTPUTS
 from neurodiverse.network import live_links
 from tests import oracle
-from tests.networks import random_genes
+from tests.networks import dense_layer, random_genes
 
 NAMES = [f"x{i}" for i in range(1, 9)]
 
@@ -120,8 +121,12 @@ def test_dropping_idle_neurons_changes_no_output(seed):
 def test_prune_keeps_what_matters(rng, gradients):
     X = rng.normal(size=(1000, 12))
     table = nd.Supervised(X, np.sin(2 * X[:, 0]) + X[:, 1] + 0.3 * rng.normal(size=1000))
-    settings = {"refine": True, "generations": 15, "population_size": 30, "min_hidden": 4}
-    large = nd.evolve(table, random_state=0, **settings).best
+    # The true network, with three more neurons and every other link, all of them faint.
+    genes = dense_layer(rng, 12, 4)
+    genes.weight[:] *= 0.02
+    genes.gain[:], genes.bias[:], genes.output[0, [0, 4]] = 1, 0, (OUTPUTS.number("sine"), 0)
+    genes.weight[0, [0, 4, 4], [0, 1, 12]] = 2, 1, 1
+    large = nd.Network(genes)
     links = large.n_links
 
     class Opaque:

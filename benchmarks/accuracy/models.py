@@ -95,6 +95,7 @@ class _Unrefined:
 
 
 ABLATIONS = {
+    "effort=0.08": _ours(effort=0.08),
     "tanh only": _ours(functions=["inner_product", "tanh"]),
     "no evolution": _either(_UnevolvedClassifier, _UnevolvedRegressor, random_state=0),
     "no refinement": _Unrefined,

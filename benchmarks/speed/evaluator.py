@@ -21,20 +21,27 @@ def against_jax() -> pd.DataFrame:
     """Microseconds a network."""
     rows = {}
     for task in (make_task(*shape) for shape in SHAPES):
-        ours = partial(nd.Supervised(task.X, task.y).evaluate, _tanh_networks(task))
+        problem, networks = nd.Supervised(task.X, task.y), _tanh_networks(task)
+        ours, singly = (partial(problem.evaluate, each) for each in (networks, _chained(networks)))
         theirs = jax_peers.evaluator(task, jax_peers.best_batch_size(task))
         np.testing.assert_allclose(ours(), theirs(), rtol=1e-3)
-        own, jax, sgemm = 1e6 * best_seconds([ours, theirs, _sgemm(task)]) / POPULATION_SIZE
-        times = {"ours": own, "JAX": jax, "sgemm": sgemm}
-        rows[task.name] = times | {"JAX / ours": jax / own, "sgemm / ours": sgemm / own}
+        entries = [ours, singly, theirs, _sgemm(task)]
+        own, single, jax, sgemm = 1e6 * best_seconds(entries) / POPULATION_SIZE
+        rows[task.name] = {
+            "ours": own,
+            "JAX": jax,
+            "JAX / ours": jax / own,
+            "JAX / singly": jax / single,
+            "sgemm / ours": sgemm / own,
+        }
     return with_means(pd.DataFrame(rows).T)
 
 
 def activation_costs() -> pd.DataFrame:
-    """Nanoseconds a link and row."""
+    """Nanoseconds a link and row, by the number of links."""
     return pd.DataFrame(
         {
-            f"{n_inputs:,} inputs": {
+            f"{n_inputs:,}": {
                 name: _neuron_nanoseconds(name, "identity", n_inputs) / n_inputs
                 for name in ACTIVATIONS.names
             }
@@ -61,6 +68,13 @@ def _tanh_networks(task: Task) -> nd.Population:
     return nd.Population(genes)
 
 
+def _chained(networks: nd.Population) -> nd.Population:
+    """Copy networks, with a link of weight 0 between neighbours, so that no neurons run as one."""
+    copy, readers = networks[:], np.arange(1, N_HIDDEN)
+    copy.genes.linked[:, readers, networks.n_inputs + readers - 1] = True
+    return copy
+
+
 def _sgemm(task: Task) -> Callable[[], None]:
     """Return what computes the hidden sums alone with BLAS, in blocks that stay in cache."""
     weights = task.hidden_weight.reshape(-1, task.X.shape[1])
@@ -78,14 +92,14 @@ def _sgemm(task: Task) -> Callable[[], None]:
 def _neuron_nanoseconds(activation: str, output: str, n_inputs: int) -> float:
     """Time networks of many such neurons, among which the loss's cost is shared."""
     n_networks, n_neurons, n_rows = 32, 20, 1024
-    task = make_task(n_rows, n_inputs)
-    genes = nd.SearchSpace(n_inputs, 1, n_neurons, n_neurons).blank_genes(n_networks)
+    task = make_task(n_rows, n_inputs + 1)  # with the first unread, each neuron runs singly
+    genes = nd.SearchSpace(n_inputs + 1, 1, n_neurons, n_neurons).blank_genes(n_networks)
     genes.active[:], genes.gain[:], genes.shape[:] = True, 1, 0.9
     genes.activation[:, :-1] = ACTIVATIONS.number(activation)
     genes.output[:, :-1] = OUTPUTS.number(output)
     genes.weight[:], genes.centre[:] = np.random.default_rng(0).normal(
         size=(2, *genes.weight.shape)
     )
-    genes.linked[:, :-1, :n_inputs] = True
+    genes.linked[:, :-1, 1 : n_inputs + 1] = True
     score = partial(nd.Supervised(task.X, task.y).evaluate, nd.Population(genes))
     return 1e9 * best_seconds([score], budget=0.2)[0] / (n_networks * n_neurons * n_rows)

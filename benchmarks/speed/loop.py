@@ -30,12 +30,14 @@ def against_evosax(population_size: int = POPULATION_SIZE) -> pd.DataFrame:
         ours = partial(_evolve, task, generations=generations, population_size=population_size)
         n_new, n_links = _census(ours)
         search = jax_peers.search(task, population_size, jax_peers.best_batch_size(task))
-        times = 1e6 * best_seconds([ours, partial(search, generations)])
-        own, evosax = times / (n_new, generations * population_size)
+        entries = [ours, partial(ours, problem=_Thorough), partial(search, generations)]
+        counts = n_new, n_new, generations * population_size
+        own, thorough, evosax = 1e6 * best_seconds(entries) / counts
         rows[task.name] = {
             "ours": own,
             "evosax": evosax,
             "evosax / ours": evosax / own,
+            "evosax / thorough": evosax / thorough,
             "new, %": 100 * n_new / ((generations + 1) * population_size),
             "our links": n_links,
             "evosax's links": N_HIDDEN * (task.X.shape[1] + 1),
@@ -77,9 +79,16 @@ def others() -> pd.DataFrame:
     return with_means(pd.DataFrame(rows).T)
 
 
-def _evolve(task: Task, seed: int = 0, **settings: Any) -> nd.Result:
+class _Thorough(nd.Supervised):
+    """Scores every child on every row, since `evolve` passes no limit to a subclass's method."""
+
+    def evaluate(self, population: nd.Population) -> np.ndarray:
+        return super().evaluate(population)
+
+
+def _evolve(task: Task, seed: int = 0, problem: type = nd.Supervised, **settings: Any) -> nd.Result:
     return nd.evolve(
-        nd.Supervised(task.X, task.y),
+        problem(task.X, task.y),
         condition="All",
         functions="thesis",
         min_hidden=N_HIDDEN,

@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 
+from benchmarks.speed import CORES
 from benchmarks.speed.timing import best_seconds, run_python, seconds
 
 # Prints the time to import, and then that of each run of a task.
@@ -37,6 +38,8 @@ _PARALLEL_TASKS = {
 
 def two_cores() -> pd.DataFrame:
     """Seconds, in a process that is confined to one core or two."""
+    if len(CORES) < 2:
+        raise SystemExit("This section needs two cores.")
     rows = {
         name: [min(_stages(task, (100, n_rows, n_rows), n_cores)[2:]) for n_cores in (1, 2)]
         for name, (task, n_rows) in _PARALLEL_TASKS.items()

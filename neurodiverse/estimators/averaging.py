@@ -23,6 +23,8 @@ def expect_table(
 
     Nothing is kept between calls, so users may replace or edit the networks.
     """
+    if not networks:
+        raise ValueError("networks_ must hold at least one network.")
     members = [network.genes for network in networks]
     n_inputs, n_outputs = encoding.n_inputs, networks[0].n_outputs
     if any(dimensions(genes)[::2] != (n_inputs, n_outputs) for genes in members):
@@ -38,7 +40,9 @@ def expect_table(
     if len(parts) == 1:
         fill(parts[0])
     else:
-        joblib.Parallel(n_jobs, require="sharedmem")(map(joblib.delayed(fill), parts))
+        joblib.Parallel(n_jobs, prefer="threads", require="sharedmem")(
+            map(joblib.delayed(fill), parts)
+        )
     return means
 
 

@@ -128,6 +128,7 @@ class _Builder:
     def _node(self, op: str, *args: Any, **attributes: Any) -> str:
         name = f"n{len(self._proto.node)}"
         self._proto.node.add(
+            name=name,  # onnxruntime 1.20 trips over nodes without one
             op_type=op,
             input=map(self._tensor, args),
             output=[name],

@@ -53,6 +53,18 @@ def activation_routine(value: Definition) -> Routine:
     return routine(signature, activate, around=value)
 
 
+@inline
+def _multiply_part(
+    rows: Any, sums: Any, size: int, to: int, n: int, weights: Any, n_sources: int
+) -> None:
+    # Not inside `layer_routine`: numba cannot find a closure over a local function in its cache.
+    for i in range(n):
+        for k in range(size):
+            store(sums, k, sums[k] + weights[k * n_sources + i] * rows[i])
+    for k in range(size):
+        store(rows, to + k, sums[k])
+
+
 def layer_routine(size: int) -> Routine:
     """Compile the inner products of `size` neurons with the first `n` sources.
 
@@ -61,24 +73,17 @@ def layer_routine(size: int) -> Routine:
     # The sums fill three quarters of the registers at most.
     wide = max(width for width in (16, 32, WIDTH) if size * width <= 0.75 * REGISTER_LANES)
 
-    @inline
-    def multiply_part(rows: Any, to: int, n: int, weights: Any, n_sources: int) -> None:
-        sums = scratch(rows, size)
-        for i in range(n):
-            for k in range(size):
-                store(sums, k, sums[k] + weights[k * n_sources + i] * rows[i])
-        for k in range(size):
-            store(rows, to + k, sums[k])
-
     def multiply(
         tiles: Any, n_rows: int, n_values: int, to: int, n: int, weights: Any, n_sources: int
     ) -> None:
         first = 0
         while first + 16 < n_rows:
-            multiply_part(part(tiles, n_values, first, wide), to, n, weights, n_sources)
+            rows = part(tiles, n_values, first, wide)
+            _multiply_part(rows, scratch(rows, size), size, to, n, weights, n_sources)
             first += wide
         if first < n_rows:
-            multiply_part(part(tiles, n_values, first, 16), to, n, weights, n_sources)
+            rest = part(tiles, n_values, first, 16)
+            _multiply_part(rest, scratch(rest, size), size, to, n, weights, n_sources)
 
     multiply.__name__ += f"_{size}"
     signature = types.void(*STRIP, types.intp, types.intp, FLOATS, types.intp)

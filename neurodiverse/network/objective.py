@@ -50,7 +50,7 @@ class Objective(NamedTuple):
 
 def blank_objective(genes: Genes, rows: Rows, decay: Decay) -> Objective:
     """Allocate an objective that fits each of some networks."""
-    most = 3 * genes.gain.shape[1] + 2 * int(genes.linked.sum(axis=(1, 2)).max())
+    most = 3 * genes.gain.shape[1] + 2 * int(genes.linked.sum(axis=(1, 2)).max(initial=0))
     return Objective(
         blank_plan(genes),
         blank_tape(genes, rows),

@@ -1,7 +1,7 @@
 """Networks made ready to run: their live links listed, their functions as addresses.
 
 Networks run on a *strip* of tiles, of shape (n_tiles, n_values, WIDTH). A tile's values are the
-inputs, then each neuron's value, and then the loss's slope by each output.
+inputs, then each neuron's value, and then room for the loss's slopes.
 """
 
 from typing import NamedTuple

@@ -29,7 +29,7 @@ def make_rows(inputs: Floats, targets: Floats, weights: NDArray[np.floating], lo
 
 @inline
 def count_rows(rows: Rows) -> int:
-    """Return the number of rows, without the spare lanes at the end."""
+    """Return the number of rows, without the lanes at the end that have no weight."""
     n_spare = 0
     while n_spare < WIDTH - 1 and rows.weights[-1, WIDTH - 1 - n_spare] == 0:
         n_spare += 1
