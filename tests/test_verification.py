@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import neurodiverse as nd
 from benchmarks.verification import models, networks
@@ -260,11 +261,23 @@ def test_ours_gets_the_writers_as_groups_and_counts_every_member(folds, monkeypa
 
     monkeypatch.setattr(nd.DiverseClassifier, "fit", spy)
     found = measures(cross_validate(models.MODELS["neurodiverse"], folds[:1], 0))
-    ((model, groups),) = fits
-    assert set(groups) == set(folds[0].training.writer)
+    assert len(fits) == 4
+    assert all(set(groups) == set(folds[0].training.writer) for _, groups in fits)
     assert found["auc"] > 0.95
-    n_links = sum(network.n_links for network in model.networks_)
-    assert 2 * n_links < found["parameters"] < 4_056_522 / 100
+    counts = [
+        sum(2 * each.n_links + 3 * (each.n_hidden + 3) for each in model.networks_)
+        for model, _ in fits
+    ]
+    assert found["parameters"] in counts
+    assert max(counts) < 4_056_522 / 100
+
+
+def test_the_validation_writers_choose_among_classifiers(folds, rng):
+    def fit(features, classes, writers, rng):
+        for number, labels in enumerate([classes[::-1], classes, rng.permutation(classes)]):
+            yield LogisticRegression(max_iter=1000).fit(features, labels), number
+
+    assert models.train_on_features(fit, *folds[0][:2], rng).n_parameters == 1
 
 
 def test_the_command_keeps_finished_models_and_adds_later_ones(

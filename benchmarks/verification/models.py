@@ -1,11 +1,13 @@
 """The contestants. Each is trained by a function that is never shown the test writers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -18,7 +20,11 @@ from benchmarks.verification.trajectories import Floats, Integers, Trajectories,
 
 OURS = "neurodiverse"
 
-FeatureFit = Callable[[Floats, Integers, Integers, np.random.Generator], tuple[Any, int]]
+FeatureFit = Callable[[Floats, Integers, Integers, np.random.Generator], Iterator[tuple[Any, int]]]
+"""Yields fitted classifiers, each with its number of parameters."""
+
+_SIZES = (10, 36), (30, 12)  # members, and the hidden neurons of each
+_FUNCTIONS = "auto", ["inner_product", "scaled_distance", "gaussian"]
 
 
 def easy_compare(trajectories: Trajectories, pairs: Pairs) -> Floats:
@@ -29,14 +35,17 @@ def easy_compare(trajectories: Trajectories, pairs: Pairs) -> Floats:
 
 
 def train_on_features(
-    fit: FeatureFit, training: Trajectories, _validation: Trajectories, rng: np.random.Generator
+    fit: FeatureFit, training: Trajectories, validation: Trajectories, rng: np.random.Generator
 ) -> Verifier:
-    """Fit a classifier that tunes itself on inner folds of the training writers."""
-    pairs = draw_pairs(training, rng)
+    """Fit some classifiers, and keep the one with the lowest log loss on the validation writers."""
+    pairs, checked = draw_pairs(training, rng), draw_pairs(validation, rng)
     # Random and skilled forgeries differ from a match in unlike ways, so each is a class.
     classes = np.select([pairs.is_match, training.is_genuine[pairs.questioned]], [0, 1], 2)
-    writers = training.writer[pairs.reference]
-    classifier, n_parameters = fit(pair_features(training, pairs), classes, writers, rng)
+    fitted = fit(pair_features(training, pairs), classes, training.writer[pairs.reference], rng)
+    features = pair_features(validation, checked)
+    classifier, n_parameters = min(
+        fitted, key=lambda one: log_loss(checked.is_match, one[0].predict_proba(features)[:, 0])
+    )
     return Verifier(
         lambda *scored: classifier.predict_proba(pair_features(*scored))[:, 0], n_parameters
     )
@@ -49,23 +58,22 @@ def count_parameters(network: nd.Network) -> int:
 
 def _fit_ours(
     features: Floats, classes: Integers, writers: Integers, rng: np.random.Generator
-) -> tuple[Any, int]:
-    # Thousands of pairs stem from few writers, so many small members are averaged. Matches form
-    # one cluster with forgeries around it, which suits Gaussian neurons.
-    model = nd.DiverseClassifier(
-        n_members=30,
-        max_hidden=12,
-        functions=["inner_product", "scaled_distance", "gaussian"],
-        n_jobs=-1,
-        random_state=rng,
-    )
-    model.fit(features, classes, groups=writers)
-    return model, sum(map(count_parameters, model.networks_))
+) -> Iterator[tuple[Any, int]]:
+    for (n_members, max_hidden), functions in product(_SIZES, _FUNCTIONS):
+        model = nd.DiverseClassifier(
+            n_members=n_members,
+            max_hidden=max_hidden,
+            functions=functions,
+            n_jobs=-1,
+            random_state=rng,
+        )
+        model.fit(features, classes, groups=writers)
+        yield model, sum(map(count_parameters, model.networks_))
 
 
 def _fit_logistic(
     features: Floats, classes: Integers, writers: Integers, _rng: np.random.Generator
-) -> tuple[Any, int]:
+) -> Iterator[tuple[Any, int]]:
     search = GridSearchCV(
         make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
         {"logisticregression__C": np.logspace(-4, 1, 11)},
@@ -73,7 +81,7 @@ def _fit_logistic(
         cv=GroupKFold(min(5, len(set(writers)))),
     )
     regression = search.fit(features, classes, groups=writers).best_estimator_[-1]
-    return search, regression.coef_.size + regression.intercept_.size
+    yield search, regression.coef_.size + regression.intercept_.size
 
 
 # The slowest comes last, so that an interrupted run has the most to show.
