@@ -46,7 +46,7 @@ def test_steps_equal_predict_until_reset(rng, recurrent):
 def test_a_bad_step_is_refused_and_not_remembered(rng, x):
     network = random_network(rng)
     network.step([1, 2])
-    with pytest.raises(ValueError, match="2 finite numbers"):
+    with pytest.raises(ValueError, match=r"finite numbers of shape \(2,\)"):
         network.step(x)
     np.testing.assert_array_equal(network.step([1, 2]), network.predict([[1, 2]] * 2)[1])
 

@@ -77,6 +77,10 @@ class FittedEnsemble(BaseEstimator, metaclass=ABCMeta):
         """Return the model's formulas for people to read; see `neurodiverse.to_text`."""
         return nd.to_text(self, digits=digits)
 
+    def to_latex(self, digits: int = 4) -> list[str]:
+        """Return the lines of `to_text` as LaTeX; see `neurodiverse.to_latex`."""
+        return nd.to_latex(self, digits=digits)
+
     def to_sympy(self, *, clip: bool = True) -> list[Any]:
         """Return a sympy expression for each probability or target; see `neurodiverse.to_sympy`."""
         return nd.to_sympy(self, clip=clip)

@@ -130,7 +130,7 @@ class Stepper:
             fits = False
         if not (fits and _step(self._parcel)):
             kind = NotFiniteError if fits else ValueError
-            raise kind(f"x must be {len(self._inputs)} finite numbers, not {x!r}.")
+            raise kind(f"x must be finite numbers of shape {self._inputs.shape}, not {x!r}.")
         return self._outputs.copy()
 
 
