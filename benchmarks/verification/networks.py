@@ -36,7 +36,7 @@ class Design(NamedTuple):
 
 LOGISTIC = Design(maps=(), hidden=(), steps=1000, rate=1e-4)
 PERCEPTRON = Design(maps=(), hidden=(200,), steps=2000, rate=1e-3)
-CONVOLUTIONAL = Design(maps=(20, 40, 60), hidden=(1000,), steps=1500, rate=1e-3)
+CONVOLUTIONAL = Design(maps=(20, 40, 60), hidden=(1000,), steps=3000, rate=1e-3)
 
 
 def initial_layers(design: Design, rng: np.random.Generator) -> list[Layer]:
