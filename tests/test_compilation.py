@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numba
@@ -87,6 +88,12 @@ def test_kernels_are_cached_and_a_stale_one_cannot_run(copy):
     lanes = copy / "simd" / "lanes.py"
     lanes.write_text(lanes.read_text().replace("WIDTH = 64", "WIDTH = 128"))
     assert probe(copy) == ["2.0", "0"]
+
+
+def test_processes_can_share_a_cold_cache(copy):
+    with ThreadPoolExecutor(3) as pool:
+        assert [value for value, _ in pool.map(probe, [copy] * 3)] == ["2.0"] * 3
+    assert probe(copy) == ["2.0", "1"]
 
 
 def test_only_a_cold_cache_announces_compiling(copy, capfd):

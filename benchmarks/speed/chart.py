@@ -30,7 +30,7 @@ def draw_chart(tables: dict[str, pd.DataFrame], path: Path) -> None:
         ax.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], padding=3)
         ax.axvline(1, color="#718096")
         ax.set_xscale("log", base=2)
-        ax.margins(x=0.1)
+        ax.margins(x=0.13)
         ax.set_title(title, loc="left", fontsize="medium", fontweight="bold")
         ax.invert_yaxis()
         ax.spines[["top", "right"]].set_visible(False)

@@ -54,11 +54,11 @@ def predicting() -> pd.DataFrame:
         ours = nd.DiverseRegressor(random_state=0).fit(*table)
         boosting = HistGradientBoostingRegressor(random_state=0).fit(*table)
         in_c = 1e6 * best_seconds([_compiled_c(ours, X[:_C_ROWS])], budget=1)[0] / _C_ROWS
-        for batch in (X[:1], X):
+        for call, batch in {"one row": X[:1], "a million": X}.items():
             entries = [partial(model.predict, batch) for model in (ours, boosting)]
             own, theirs = 1e6 * best_seconds(entries, budget=1) / len(batch)
             times = {"ours": own, "boosting": theirs, "boosting / ours": theirs / own}
-            rows[f"{n_rows:,} x {n_features}; {len(batch):,}"] = times | {"exported C": in_c}
+            rows[f"{n_rows:,} x {n_features}, {call}"] = times | {"exported C": in_c}
     return with_means(pd.DataFrame(rows).T)
 
 
