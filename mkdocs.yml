@@ -34,6 +34,7 @@ nav:
       - accuracy.md
       - speed.md
       - study.md
+      - verification.md
   - Reference:
       - api.md
       - format.md
@@ -41,7 +42,6 @@ nav:
       - CHANGELOG.md
   - Contributing:
       - architecture.md
-      - verification.md
 
 theme:
   name: material
