@@ -1,4 +1,4 @@
-"""A real Dask cluster of worker processes on loopback, one of which is killed during each test."""
+"""A real Dask cluster of worker processes on loopback, one of which is killed during most tests."""
 
 import os
 import signal
@@ -40,11 +40,20 @@ def on_a_failing_cluster(client, folder):
                 flag.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
 
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
     client.register_plugin(Killer(), name="killer")
     with joblib.parallel_config(backend="dask", client=client):
         yield
     assert flag.exists()
+
+
+# First, while both workers live: with one, the run would stay in this process.
+def test_a_loss_that_the_workers_cannot_import(client, monkeypatch):
+    module = types.ModuleType("only_here")
+    exec("def loss(network):\n    return 0.0", vars(module))
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    with joblib.parallel_config(backend="dask", client=client), pytest.raises(ModuleNotFoundError):
+        nd.evolve(nd.Objective(module.loss, 1, 1))
 
 
 def test_a_noisy_objective_with_a_user_s_function(client, tmp_path, registries):
@@ -81,12 +90,3 @@ def test_the_study(client, tmp_path):
     assert main([*arguments, str(tmp_path / "local"), "--jobs", "1"]) == 0
     remote, local = (pd.read_csv(tmp_path / side / "runs.csv") for side in ("remote", "local"))
     assert remote.drop(columns="seconds").equals(local.drop(columns="seconds"))
-
-
-def test_a_loss_that_the_workers_cannot_import(client, monkeypatch):
-    module = types.ModuleType("only_here")
-    exec("def loss(network):\n    return 0.0", vars(module))
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    client.wait_for_workers(2)  # with one, the run would stay in this process
-    with joblib.parallel_config(backend="dask", client=client), pytest.raises(ModuleNotFoundError):
-        nd.evolve(nd.Objective(module.loss, 1, 1))
