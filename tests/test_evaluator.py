@@ -129,7 +129,7 @@ def test_genes_that_would_crash_a_kernel_are_refused(rng):
 
 
 @given(st.integers(0, 2**32), st.integers(1, 200), st.integers(1, 20), st.integers(2, 14))
-def test_a_layer_gives_exactly_what_its_neurons_give_alone(seed, n_rows, n_inputs, n_hidden):
+def test_a_layer_gives_what_its_neurons_give_alone(seed, n_rows, n_inputs, n_hidden):
     rng = np.random.default_rng(seed)
     layered = dense_layer(rng, n_inputs, n_hidden)
     X = rng.normal(size=(n_rows, n_inputs)).astype(np.float32)
@@ -138,7 +138,8 @@ def test_a_layer_gives_exactly_what_its_neurons_give_alone(seed, n_rows, n_input
     chain = (0, np.arange(1, n_hidden), n_inputs + np.arange(n_hidden - 1))
     apart.linked[chain], apart.weight[chain] = True, 0
     predictions = nd.Network(layered).predict(X)
-    np.testing.assert_array_equal(predictions, nd.Network(apart).predict(X))
+    # Not bit for bit: LLVM may fuse other multiplications with the additions.
+    np.testing.assert_allclose(predictions, nd.Network(apart).predict(X), atol=3e-6)
     np.testing.assert_allclose(predictions, oracle.predict(layered, 0, X), atol=1e-5)
 
 
