@@ -94,3 +94,9 @@ def test_stock_operators_learn_and_follow_the_seed(problem):
     )
     assert same_genes(first.population, second.population)
     assert first.error < 0.8 * first.logbook[0]["error"]
+
+
+def test_mating_refuses_a_matrix_of_parents(rng):
+    space, toolbox = nd.SearchSpace(2, 1), nd.default_toolbox()
+    with pytest.raises(ValueError, match=r"parents .* \(2, 2\)"):
+        toolbox.mate(toolbox.population(4, space, rng), [[0, 1], [2, 3]], space, rng)

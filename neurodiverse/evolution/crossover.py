@@ -43,7 +43,9 @@ def mate(
     """
     check_number("differential_rate", differential_rate, 0, 1)
     check_number("graft_rate", graft_rate, 0, 1)
-    positions = np.arange(len(population)).take(np.ravel(parents))  # checked, and none negative
+    if np.ndim(parents) != 1:
+        raise ValueError(f"parents must be a list of positions, not of shape {np.shape(parents)}.")
+    positions = np.arange(len(population)).take(parents)  # checked, and none negative
     children = empty_like(population.genes, len(positions))
     rates = float(differential_rate), float(graft_rate)
     _mate(children, population.genes, positions, *rates, new_streams(len(positions), rng))
