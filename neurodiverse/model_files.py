@@ -18,7 +18,7 @@ from neurodiverse.saving.networks import NetworkFile
 from neurodiverse.saving.policies import PolicyFile
 from neurodiverse.storage import canonical, check_size, read_sealed, seal, write_atomically
 
-_KIND, _FORMAT = "model", 1
+_KIND, _FORMAT = "model", 2
 MAX_BYTES = 256_000_000
 
 _RECORDS: dict[type, Any] = {

@@ -48,7 +48,7 @@ def test_layout_key_order_line_ends_and_a_bom_are_harmless(path):
         (lambda content: content[:-9], "damaged"),
         (lambda content: content.replace(b'"n_inputs": 3', b'"n_inputs": 4'), "checksum"),
         (lambda content: content.replace(b'"sha256"', b'"other"'), "checksum"),
-        (lambda content: content.replace(b'"format": 1', b'"format": 2'), "format 2.*Upgrade"),
+        (lambda content: content.replace(b'"format": 1', b'"format": 3'), "format 3.*Upgrade"),
         (lambda content: content.replace(b'"model"', b'"checkpoint"'), "is a checkpoint file"),
         (lambda content: b"[" * 100_000, "damaged"),
         (lambda content: pickle.dumps([]), "not a neurodiverse model"),

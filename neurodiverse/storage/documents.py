@@ -20,7 +20,7 @@ def write_document(path: Path, kind: str, version: int, body: Any) -> None:
 
 
 def read_document(path: Path, kind: str, version: int) -> Any:
-    """Return the body of a document of this kind and format version."""
+    """Return the body of a document of this kind, in this format version or an earlier one."""
     return _read_envelope(path, kind, version)["body"]
 
 
@@ -60,10 +60,10 @@ def _read_envelope(path: Path, kind: str, version: int) -> dict[str, Any]:
     match document:
         case {"neurodiverse": str(found)} if found != kind:
             raise ValueError(f"{path} is a {found:.40} file, not a {kind} file.")
-        case {"neurodiverse": str(), "format": int(found)} if found != version:
+        case {"neurodiverse": str(), "format": int(found)} if not 1 <= found <= version:
             advice = " Upgrade neurodiverse to open it." if found > version else ""
             raise ValueError(
-                f"{path} has format {found}, but this release reads {version}.{advice}"
+                f"{path} has format {found}, but this release reads up to {version}.{advice}"
             )
         case {"neurodiverse": str(), "format": int(), "body": _}:
             return dict(document)
