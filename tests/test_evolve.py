@@ -1,11 +1,14 @@
 import pickle
 import random
+from types import SimpleNamespace
 
+import numba
 import numpy as np
 import pytest
 from deap import base, tools
 
 import neurodiverse as nd
+from neurodiverse.problems import clock, workers
 from tests import oracle
 from tests.networks import same_genes
 
@@ -68,6 +71,62 @@ def test_stopping(problem):
     callbacks = [lambda state: state.generation == 3, lambda state: seen.append(state.generation)]
     assert nd.evolve(problem, callbacks=callbacks, **SMALL).generation == 3
     assert seen == [0, 1, 2, 3]
+
+
+@pytest.fixture
+def fake_time(monkeypatch):
+    """Time that passes only when a test says so."""
+    fake = SimpleNamespace(now=0.0, monotonic=lambda: fake.now)
+    monkeypatch.setattr(clock, "time", fake)
+    monkeypatch.setattr(clock.CLOCK, "paused", 0.0)
+    return fake
+
+
+def test_compiling_does_not_count_towards_max_time(problem, fake_time):
+    def slow_to_compile():
+        pass
+
+    @numba.extending.overload(slow_to_compile)
+    def implement():
+        fake_time.now += 100
+        return lambda: None
+
+    kernel = numba.njit(lambda: slow_to_compile())
+
+    def take_a_second(state):
+        kernel()
+        fake_time.now += 1
+
+    assert nd.evolve(problem, max_time=5, callbacks=[take_a_second], **SMALL).generation == 4
+    assert fake_time.now > 100
+
+
+def test_nor_does_compiling_in_worker_processes(fake_time, monkeypatch):
+    compile_times = iter([100.0, 90.0])
+
+    def run_elsewhere(parallel, jobs):
+        results = [(job()[0], next(compile_times, 0.0)) for job in jobs]
+        fake_time.now += 1 + max(seconds for _, seconds in results)
+        return results
+
+    monkeypatch.setattr(workers, "run_jobs", run_elsewhere)
+    problem = nd.Objective(lambda network: network.n_links, 1, 1, noisy=False)
+    assert nd.evolve(problem, max_time=5, n_jobs=2, **SMALL).generation == 4
+
+
+@pytest.mark.parametrize("how", ["registered", "wrapped"])
+def test_refining_without_gradients_is_refused_however_the_operator_was_given(how):
+    toolbox = nd.default_toolbox()
+    default = toolbox.refine
+    if how == "registered":
+        toolbox.register("refine", default, steps=50, decay=1e-4)
+    else:
+        toolbox.refine = lambda children, problem: default(children, problem)
+    problem = nd.Objective(lambda network: pytest.fail("work started"), 1, 1)
+    with pytest.raises(ValueError, match="refine=True needs gradients"):
+        nd.evolve(
+            problem, refine=True, toolbox=toolbox, condition="JSI" if how == "registered" else "All"
+        )
 
 
 @pytest.mark.parametrize("verbose", [False, True])

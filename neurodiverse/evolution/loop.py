@@ -1,7 +1,6 @@
 """`evolve`: the loop over generations."""
 
 import os
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,19 +18,19 @@ from neurodiverse.evolution.settings import Settings
 from neurodiverse.evolution.signature import Signature, sample_signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result
-from neurodiverse.evolution.toolbox import completed, refine_weights
+from neurodiverse.evolution.toolbox import check_refinable, completed
 from neurodiverse.functions import Functions
 from neurodiverse.network import Errors, Population
 from neurodiverse.problems import (
     WORST,
     BlackBox,
     Problem,
-    Supervised,
     check_problem,
     is_sampled,
     sampling,
     threaded,
 )
+from neurodiverse.problems.clock import CLOCK
 
 if TYPE_CHECKING:
     from neurodiverse.evolution.checkpoint import Checkpoint
@@ -88,7 +87,7 @@ def evolve(
         Stop once the best error is at or below this. If scores are noisy, further samples must
         put that beyond doubt.
     max_time : float, optional
-        Start no generation after this many seconds.
+        Start no generation after this many seconds. Time spent compiling does not count.
     callbacks : sequence of callable, optional
         Each is called with the `Result` after every generation; returning True stops the run.
     checkpoint : path, optional
@@ -177,12 +176,8 @@ def _start(settings: Settings, referee: Referee, n_jobs: int | None) -> Result:
 @contextmanager
 def _referee(settings: Settings, n_jobs: int | None) -> Iterator[Referee]:
     problem, toolbox, evaluate = settings.problem, settings.toolbox, settings.evaluate
-    has_gradients = isinstance(problem, Supervised) and not settings.space.recurrent
-    if settings.refine and toolbox.refine.func is refine_weights and not has_gradients:
-        raise ValueError(
-            "refine=True needs gradients: a Supervised problem without recurrence, or your own "
-            "operator."
-        )
+    if settings.refines_by_gradients:
+        check_refinable(problem, settings.space.recurrent)
 
     def refine(children: Population) -> Population:
         if settings.refine:
@@ -224,7 +219,7 @@ def _stopping_rule(
         check_number("max_time", max_time, low=0)
     if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
         raise TypeError("callbacks must be a list of functions.")
-    start = time.monotonic()
+    start = CLOCK.now()
 
     def is_finished(state: Result, referee: Referee) -> bool:
         requests = [callback(state) for callback in callbacks]
@@ -232,7 +227,7 @@ def _stopping_rule(
             any(requests)
             or state.generation >= generations
             or (target_error is not None and referee.has_reached(state, target_error))
-            or (max_time is not None and time.monotonic() - start >= max_time)
+            or (max_time is not None and CLOCK.now() - start >= max_time)
         )
 
     return is_finished

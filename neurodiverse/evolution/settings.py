@@ -15,7 +15,7 @@ from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.selection import select_best
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
-from neurodiverse.evolution.toolbox import default_toolbox
+from neurodiverse.evolution.toolbox import default_toolbox, refine_weights
 from neurodiverse.problems import Problem, Scorer, Supervised
 from neurodiverse.storage import canonical, digest
 
@@ -48,6 +48,14 @@ class Settings:
         """Whether no user's code sees, or depends on, the errors of children that die at once."""
         is_table = getattr(self.evaluate, "__func__", None) is Supervised.evaluate
         return is_table and _bare(self.toolbox.survive) is select_best
+
+    @property
+    def refines_by_gradients(self) -> bool:
+        """Whether children go through the default ``refine``, with whatever settings."""
+        operator = self.toolbox.refine
+        while isinstance(operator, partial):  # each registration wraps it once more
+            operator = operator.func
+        return self.refine and operator is refine_weights
 
     def spelled(self) -> dict[str, str]:
         """Spell each setting, before the run draws from `rng`. Those not given are left out."""

@@ -9,11 +9,21 @@ from neurodiverse.evolution.crossover import mate
 from neurodiverse.evolution.mutation import mutate
 from neurodiverse.evolution.selection import select_best, select_tournament
 from neurodiverse.network import Population
-from neurodiverse.problems import Supervised
+from neurodiverse.problems import Problem, Supervised
+
+
+def check_refinable(problem: Problem, recurrent: bool) -> None:
+    """Require what `refine_weights` needs."""
+    if recurrent or not hasattr(problem, "refine"):
+        raise ValueError(
+            "refine=True needs gradients: a Supervised problem without recurrence, or your own "
+            "operator."
+        )
 
 
 def refine_weights(children: Population, problem: Supervised, **settings: Any) -> None:
     """Fit the children to the problem in place; see `Supervised.refine` for the settings."""
+    check_refinable(problem, children.recurrent)
     problem.refine(children, **settings)
 
 

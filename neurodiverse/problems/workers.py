@@ -14,6 +14,7 @@ from neurodiverse.checks import count_workers
 from neurodiverse.network import Errors, Population
 from neurodiverse.parallel import run_jobs
 from neurodiverse.problems.blackbox import BlackBox
+from neurodiverse.problems.clock import CLOCK, with_compile_time
 from neurodiverse.problems.problem import Scorer, finite_errors, matched
 
 Sampler = Callable[[Population, Sequence[int]], Errors]
@@ -51,9 +52,19 @@ def sampling(problem: BlackBox, n_jobs: int | None) -> Iterator[Sampler]:
         def sample_in_parts(population: Population, seeds: Sequence[int]) -> Errors:
             parts = _split(population, _PARTS_PER_WORKER * n_workers)
             jobs = [partial(problem.sample, part, seeds) for part in parts]
-            return np.concatenate(matched(run_jobs(parallel, jobs)))
+            return np.concatenate(matched(_run(parallel, jobs)))
 
         yield sample_in_parts
+
+
+def _run(parallel: joblib.Parallel, jobs: Sequence[Callable[[], Errors]]) -> list[Errors]:
+    """Run jobs, and keep off the clock what the slowest of them spent compiling."""
+    before = CLOCK.paused
+    results = run_jobs(parallel, [partial(with_compile_time, job) for job in jobs])
+    errors, compile_times = zip(*results, strict=True)
+    already_off = CLOCK.paused - before  # workers that are threads share this clock
+    CLOCK.discount(max(0.0, max(compile_times) - already_off))
+    return list(errors)
 
 
 def _split(population: Population, most: int) -> list[Population]:
