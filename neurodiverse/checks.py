@@ -6,13 +6,14 @@ from typing import Any
 
 import joblib
 import numpy as np
+from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike, NDArray
 
 Seed = int | np.random.SeedSequence | np.random.Generator | np.random.RandomState | None
 
 
 class NotFiniteError(ValueError):
-    """An input holds NaN or infinity."""
+    """An input holds NaN, infinity or a masked value."""
 
 
 def check_integer(name: str, value: Any, minimum: int) -> None:
@@ -52,9 +53,19 @@ def as_generator(random_state: Seed) -> np.random.Generator:
         ) from None
 
 
+def masked_as_nan(values: Any) -> Any:
+    """Put NaN for the masked values of an array or of a list of arrays, which NumPy would read."""
+    if isinstance(values, MaskedArray):
+        return np.where(values.mask, np.nan, values.data) if values.mask.any() else values.data
+    if isinstance(values, list | tuple) and values and not np.isscalar(values[0]):
+        return list(map(masked_as_nan, values))
+    return values
+
+
 def as_floats(name: str, values: ArrayLike) -> NDArray[np.float32]:
     """Convert to a contiguous float32 array of any shape."""
     try:
+        values = masked_as_nan(values)
         if np.iscomplexobj(values):
             raise TypeError("it is complex")
         with np.errstate(over="ignore"):
@@ -72,14 +83,15 @@ def as_matrix(name: str, values: ArrayLike) -> NDArray[np.float32]:
         raise ValueError(f"{name} has no {'columns' if len(matrix) else 'rows'}.")
     if not np.isfinite(matrix).all():
         row, column = np.argwhere(~np.isfinite(matrix))[0]
-        cause = "NaN" if np.isnan(matrix[row, column]) else "infinite, or too large for float32"
+        is_missing = np.isnan(matrix[row, column])
+        cause = "NaN or masked" if is_missing else "infinite, or too large for float32"
         raise NotFiniteError(f"{name} must be finite, but row {row}, column {column} is {cause}.")
     return matrix
 
 
 def as_lengths(lengths: ArrayLike | None, n_rows: int) -> NDArray[np.intp]:
     """Interpret the lengths of the sequences that some rows form; None is a single sequence."""
-    counts = np.asarray([n_rows] if lengths is None else lengths)
+    counts = np.asarray([n_rows] if lengths is None else masked_as_nan(lengths))
     is_counts = counts.ndim == 1 and counts.dtype.kind in "iu"
     if not (is_counts and ((counts > 0) & (counts <= n_rows)).all() and counts.sum() == n_rows):
         raise ValueError(

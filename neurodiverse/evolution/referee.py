@@ -16,7 +16,7 @@ from neurodiverse.evolution.race import (
     race,
 )
 from neurodiverse.evolution.state import Result
-from neurodiverse.network import Errors, Genes, Population, take_from_both
+from neurodiverse.network import Errors, Population, take_from_both
 from neurodiverse.problems import BlackBox, Sampler, Scorer, draw_seeds, matched
 
 _ROUNDING = 3e-7  # of a float32 sum, whose order may depend on the batch
@@ -119,7 +119,7 @@ class Racer:
                 else hard_seeds(self._counted, elders[:1], length, rng)
             )
         # Elders start first and so win ties, since they have passed earlier races too.
-        runners, n_seeded = _together(elders, children), math.ceil(len(elders) / _SEEDED)
+        runners, n_seeded = Population([elders, children]), math.ceil(len(elders) / _SEEDED)
         errors = race(self._counted, runners, heat, n_seeded, rounds, rng)
         return np.roll(errors, -len(elders), axis=0)
 
@@ -142,8 +142,3 @@ class Racer:
 
 def _joined(errors: Errors, state: Result | None) -> Errors:
     return np.concatenate(matched([errors, state.errors])) if state else errors
-
-
-def _together(first: Population, second: Population) -> Population:
-    pairs = zip(first.genes, second.genes, strict=True)
-    return first.like(Genes._make(map(np.concatenate, pairs)))

@@ -1,7 +1,7 @@
 """The genome: a whole population as a few arrays."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,6 +72,31 @@ def empty_like(genes: Genes, n_networks: int) -> Genes:
     return Genes(*[np.empty(*kind) for kind in _layout(n_networks, *dimensions(genes))])
 
 
+def join_genes(parts: Sequence[Genes], recurrent: bool) -> Genes:
+    """Put some genes one after another, each widened to the most hidden slots among them."""
+    max_hidden = max(dimensions(part)[1] for part in parts)
+    widened = (_widen(part, max_hidden, recurrent) for part in parts)
+    return Genes._make(map(np.concatenate, zip(*widened, strict=True)))
+
+
+def _widen(genes: Genes, max_hidden: int, recurrent: bool) -> Genes:
+    """Add empty hidden slots after the others."""
+    first_hidden, n_slots, n_outputs = dimensions(genes)
+    if n_slots == max_hidden:
+        return genes
+    first_wide = first_hidden + recurrent * (max_hidden - n_slots)
+    wide = blank_genes(len(genes.active), first_wide, max_hidden, n_outputs)
+    neurons = np.r_[:n_slots, max_hidden : max_hidden + n_outputs]
+    sources = np.r_[:first_hidden, first_wide : first_wide + n_slots]
+    wide.active[:, :n_slots] = genes.active
+    for target, array in zip(wide[1:], genes[1:], strict=True):
+        if array.ndim == 2:
+            target[:, neurons] = array
+        else:
+            target[:, neurons[:, None], sources] = array
+    return wide
+
+
 @helper
 def copy_network(target: Genes, to: int, source: Genes, network: int) -> None:
     """Overwrite one network with another of the same dimensions."""
@@ -88,6 +113,8 @@ def copy_network(target: Genes, to: int, source: Genes, network: int) -> None:
 
 def check_layout(genes: Genes) -> None:
     """Require arrays that fit each other, since kernels check no bounds."""
+    if not isinstance(genes, Genes):
+        raise TypeError(f"genes must be Genes, such as network.genes, not {genes!r:.200}.")
     if genes.active.ndim != 2 or genes.weight.ndim != 3 or min(dimensions(genes)[::2]) < 1:
         raise ValueError("The genes must describe networks with an input and an output.")
     layout = _layout(len(genes.active), *dimensions(genes))

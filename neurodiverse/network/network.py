@@ -1,12 +1,12 @@
 """What users hold: one network, or a population of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from neurodiverse.checks import as_floats, as_lengths, as_matrix
+from neurodiverse.checks import as_floats, as_lengths, as_matrix, masked_as_nan
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS, REGISTRIES
 from neurodiverse.functions.custom import recipes, revive
 from neurodiverse.jit import kernel
@@ -19,6 +19,7 @@ from neurodiverse.network.genes import (
     copy_network,
     dimensions,
     empty_like,
+    join_genes,
     live_links,
 )
 from neurodiverse.network.steps import Stepper, predict_sequences
@@ -140,6 +141,8 @@ class Network(_Networks):
     def step(self, x: ArrayLike) -> Floats:
         """Run the network on one row, quickly. A recurrent one remembers until `reset`.
 
+        Threads may share a network; a recurrent one has one memory for all of them.
+
         Parameters
         ----------
         x : array-like of shape (n_inputs,)
@@ -155,7 +158,7 @@ class Network(_Networks):
     def reset(self) -> None:
         """Forget the steps so far."""
         if self._stepper is not None:
-            self._stepper.steps.tiles.fill(0)
+            self._stepper.reset()
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_stepper": None}  # it holds addresses
@@ -183,9 +186,31 @@ class Population(_Networks):
 
     Parameters
     ----------
-    genes : Genes
+    genes : Genes, or iterable of Network or Population
+        Networks are copied and joined, in order. Those with fewer hidden slots get empty ones.
     recurrent : bool, default False
+        Joined networks bring their own.
+
+    Examples
+    --------
+    >>> import neurodiverse as nd
+    >>> X = [[-1, -1], [-1, 1], [1, -1], [1, 1]]
+    >>> xor = nd.Supervised(X, [0, 1, 1, 0])
+    >>> winners = [nd.evolve(xor, max_hidden=n, random_state=0).best for n in (1, 3)]
+    >>> nd.Population(winners).predict(X).shape
+    (2, 4, 1)
     """
+
+    def __init__(
+        self, genes: "Genes | Iterable[Network | Population]", recurrent: bool = False
+    ) -> None:
+        if not isinstance(genes, Genes):
+            parts = _joinable(genes)
+            if recurrent and not parts[0].recurrent:
+                raise ValueError("recurrent=True does not suit these feed-forward networks.")
+            recurrent = parts[0].recurrent
+            genes = join_genes([part.genes for part in parts], recurrent)
+        super().__init__(genes, recurrent)
 
     def __len__(self) -> int:
         return len(self.genes.active)
@@ -226,7 +251,7 @@ class Population(_Networks):
         -------
         Population
         """
-        positions = np.asarray(indices)
+        positions = np.asarray(masked_as_nan(indices))
         return self.like(self.genes.map(lambda array: array.take(positions, axis=0)))
 
     def like(self, genes: Genes) -> "Population":
@@ -253,6 +278,23 @@ class Population(_Networks):
             raise ValueError(f"X holds rows for {len(inputs)} networks, but there are {len(self)}.")
         as_matrix("X", inputs.reshape(-1, inputs.shape[2]))
         return self._predict(inputs, lengths)
+
+
+def _joinable(networks: Iterable[Network | Population]) -> Sequence[Network | Population]:
+    """List some networks, which must differ in nothing but their genes and hidden slots."""
+    parts = list(networks) if isinstance(networks, Iterable) else []
+    if not parts or not all(isinstance(part, _Networks) for part in parts):
+        raise TypeError(
+            f"A Population takes a list of one or more networks, not {networks!r:.200}."
+        )
+    for position, part in enumerate(parts):
+        for name in ("n_inputs", "n_outputs", "recurrent"):
+            if getattr(part, name) != getattr(parts[0], name):
+                raise ValueError(
+                    f"Cannot join these networks: item 0 has {name}={getattr(parts[0], name)}, "
+                    f"but item {position} has {name}={getattr(part, name)}."
+                )
+    return parts
 
 
 def take_from_both(first: Population, second: Population, positions: Indices) -> Population:

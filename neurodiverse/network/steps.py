@@ -4,12 +4,14 @@ A recurrent network's last inputs are its *memory*: what its hidden slots emitte
 The lanes of its tile are separate sequences or episodes.
 """
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
+from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike
 
-from neurodiverse.checks import NotFiniteError
+from neurodiverse.checks import NotFiniteError, masked_as_nan
 from neurodiverse.jit import helper, kernel
 from neurodiverse.network.genes import Floats, Genes, Indices, blank_genes, dimensions
 from neurodiverse.network.plan import Plan, blank_plan, count_values, forward, make_plan
@@ -116,22 +118,29 @@ class Stepper:
     """One network's steps, called from Python with as little delay as can be."""
 
     def __init__(self, genes: Genes, n_inputs: int) -> None:
-        self.steps = blank_steps(genes, n_inputs, 1)
-        self._inputs: Floats = self.steps.inputs[0, 0]
-        self._outputs: Floats = self.steps.outputs[0, 0]
-        self._parcel = _wrap(self.steps)
+        self._steps = blank_steps(genes, n_inputs, 1)
+        self._inputs: Floats = self._steps.inputs[0, 0]
+        self._outputs: Floats = self._steps.outputs[0, 0]
+        self._parcel = _wrap(self._steps)
+        self._lock = threading.Lock()  # all callers share the arrays
 
     def step(self, x: ArrayLike) -> Floats:
         """Return the outputs for one row of inputs."""
-        try:
-            fits = len(x) == len(self._inputs)  # type: ignore[arg-type]
-            self._inputs[...] = x
-        except (TypeError, ValueError):
-            fits = False
-        if not (fits and _step(self._parcel)):
-            kind = NotFiniteError if fits else ValueError
-            raise kind(f"x must be finite numbers of shape {self._inputs.shape}, not {x!r}.")
-        return self._outputs.copy()
+        with self._lock:
+            try:
+                fits = len(x) == len(self._inputs)  # type: ignore[arg-type]
+                self._inputs[...] = masked_as_nan(x) if isinstance(x, MaskedArray) else x
+            except (TypeError, ValueError):
+                fits = False
+            if fits and _step(self._parcel):
+                return self._outputs.copy()
+        kind = NotFiniteError if fits else ValueError
+        raise kind(f"x must be finite numbers of shape {self._inputs.shape}, not {x!r}.")
+
+    def reset(self) -> None:
+        """Clear the memory."""
+        with self._lock:
+            self._steps.tiles.fill(0)
 
 
 _wrap, _unwrap = packaging(example_steps())

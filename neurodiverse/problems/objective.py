@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from neurodiverse.checks import NotFiniteError, check_integer
+from neurodiverse.checks import NotFiniteError, check_integer, masked_as_nan
 from neurodiverse.network import Errors, Network, Population
 from neurodiverse.problems.blackbox import BlackBox
 from neurodiverse.problems.problem import finite_errors, matched
@@ -22,10 +22,10 @@ class Objective(BlackBox):
     Parameters
     ----------
     loss : callable
-        ``loss(network)`` returns a number, or a tuple of several for a Pareto front. NaN and
-        infinity count as the worst. If it has a parameter ``seed`` with no default, networks that
-        are compared get the same whole number there, which evens out luck and makes runs
-        repeatable.
+        ``loss(network)`` returns a number, or a tuple of several for a Pareto front. NaN,
+        infinity and masked values count as the worst. If it has a parameter ``seed`` with no
+        default, networks that are compared get the same whole number there, which evens out luck
+        and makes runs repeatable.
     n_inputs, n_outputs : int
     vectorized : bool, default False
         Call ``loss(population)`` instead, with any number of networks. It returns an array of shape
@@ -118,7 +118,7 @@ def _check_objectives(count: int) -> None:
 
 
 def _numbers(returned: Any) -> Errors:
-    if (values := np.asarray(returned)).dtype.kind not in "biuf":
+    if (values := np.asarray(masked_as_nan(returned))).dtype.kind not in "biuf":
         raise ValueError(f"The loss must return a number, or several, not {returned!r:.200}.")
     return values.astype(np.float64)
 

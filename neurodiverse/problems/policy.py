@@ -1,10 +1,13 @@
 """`Policy`: one network that acts."""
 
+import threading
 from typing import Any
 
 import numpy as np
+from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike
 
+from neurodiverse.checks import masked_as_nan
 from neurodiverse.network import Network
 from neurodiverse.problems.agents import Choice, Observations, Range, act, blank_agents, wrap
 
@@ -13,7 +16,7 @@ class Policy:
     """A network with its scaling and its rule for actions, as `Control.policy` makes it.
 
     Call `reset` when an episode starts, and ``policy(observation)`` for each action. It does not
-    need Gymnasium.
+    need Gymnasium. Threads may share a policy; a recurrent one has one memory for all of them.
 
     Attributes
     ----------
@@ -32,6 +35,7 @@ class Policy:
         self._agents = blank_agents(network.genes, 1, observations, actions)
         self._parcel, self._shape = wrap(self._agents), observations.centre.shape
         self._observation = self._agents.observations.reshape(self._shape)
+        self._lock = threading.Lock()  # all callers share the arrays
         self._choice = self._agents.choices.item if isinstance(actions, Choice) else None
         if isinstance(actions, Range):
             self._amounts = self._agents.amounts.reshape(actions.low.shape)
@@ -39,20 +43,23 @@ class Policy:
 
     def reset(self) -> None:
         """Forget the episode so far."""
-        self._agents.steps.tiles.fill(0)
+        with self._lock:
+            self._agents.steps.tiles.fill(0)
 
     def __call__(self, observation: ArrayLike) -> Any:
         """Return the action: an int, or an array of the action space's shape and dtype."""
-        try:
-            seen = np.asarray(observation)
-            self._observation[...] = seen
-        except (TypeError, ValueError):
-            seen = np.empty(0)
-        if seen.shape != self._shape or not act(self._parcel):
-            raise ValueError(
-                f"Expected finite numbers of shape {self._shape}, not {observation!r:.200}."
-            )
-        return self._choice() if self._choice else self._amounts.astype(self._dtype)
+        is_masked = isinstance(observation, MaskedArray)
+        with self._lock:
+            try:
+                seen = np.asarray(masked_as_nan(observation) if is_masked else observation)
+                self._observation[...] = seen
+            except (TypeError, ValueError):
+                seen = np.empty(0)
+            if seen.shape == self._shape and act(self._parcel):
+                return self._choice() if self._choice else self._amounts.astype(self._dtype)
+        raise ValueError(
+            f"Expected finite numbers of shape {self._shape}, not {observation!r:.200}."
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Policy, (self.network, self.observations, self.actions)

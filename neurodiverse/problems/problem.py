@@ -6,6 +6,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from neurodiverse.checks import masked_as_nan
 from neurodiverse.network import Errors, Network, Population
 
 WORST = float(np.finfo(np.float32).max)
@@ -56,7 +57,7 @@ def check_fit(problem: Problem, networks: Population | Network) -> None:
 
 def finite_errors(errors: ArrayLike, n_networks: int) -> Errors:
     """Check for an error, or a row of them, for each network. One not finite makes all `WORST`."""
-    values = np.asarray(errors, np.float64)
+    values = np.asarray(masked_as_nan(errors), np.float64)
     if values.shape[:1] != (n_networks,) or values.ndim > 2 or not values.size:
         raise ValueError(f"Expected one error for each of {n_networks} networks: {values.shape}.")
     rows = values.reshape(n_networks, -1)
