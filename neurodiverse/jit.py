@@ -6,14 +6,16 @@ counting. They are serial and release the GIL, so threads can share them.
 
 import functools
 import hashlib
+import io
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -46,8 +48,7 @@ def kernel(function: F, made_for: type | None = None) -> F:
 
     A kernel that is `made_for` a type from a layer above is cached with that type's source.
     """
-    compiler = functools.partial(numba.njit, nogil=True, **_OPTIONS)
-    compiled = _cached(compiler, function, made_for or function)
+    compiled = _dispatcher(function, made_for or function, nogil=True)
     _KERNELS.add(compiled)
     return cast(F, compiled)
 
@@ -80,23 +81,29 @@ class Routine:
 def routine(signature: Any, function: Callable[..., None], around: Callable[..., Any]) -> Routine:
     """Compile a closure `around` a function now."""
     function.__qualname__ = f"{function.__name__}.{around.__name__}"
-    compiler = functools.partial(numba.njit, signature, no_cpython_wrapper=True, **_OPTIONS)
     # No digest can vouch for a user's function, nor for a closure, which may hold one.
-    if around.__closure__ or not (around.__module__ or "").startswith("neurodiverse."):
-        return Routine(compiler()(function))
-    return Routine(_cached(compiler, function, around))
+    is_ours = not around.__closure__ and (around.__module__ or "").startswith("neurodiverse.")
+    dispatcher = _dispatcher(function, around if is_ours else None, no_cpython_wrapper=True)
+    dispatcher.compile(signature)
+    return Routine(dispatcher)
 
 
-def _cached(
-    compiler: Callable[..., Any], function: Callable[..., Any], callee: Callable[..., Any]
+def _dispatcher(
+    function: Callable[..., Any], cached_with: Callable[..., Any] | None, **options: bool
 ) -> Any:
-    # numba names a cache file after the function, and checks that function's own file only.
-    # With a digest in the name, an edit to anything the kernel can reach is a cache miss.
-    function.__qualname__ += "." + _digest(function.__module__, callee.__module__)
-    try:
-        return compiler(cache=True)(function)
-    except RuntimeError:  # no folder is writable
-        return compiler(cache=False)(function)
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError(
+            "neurodiverse cannot run with NUMBA_DISABLE_JIT set, since its vector code has no "
+            "plain Python form. Unset that variable, or set it to 0."
+        )
+    dispatcher = numba.njit(**options, **_OPTIONS)(function)
+    if cached_with is not None:
+        # numba names a cache file after the function, and checks that function's own file only.
+        # With a digest in the name, an edit to anything the kernel can reach is a cache miss.
+        function.__qualname__ += "." + _digest(function.__module__, cached_with.__module__)
+        with suppress(RuntimeError):  # no folder is writable
+            dispatcher._cache = _Cache(function)
+    return dispatcher
 
 
 @functools.cache
@@ -112,3 +119,49 @@ def _digest(*modules: str) -> str:
             sources[module] = path.read_bytes()
             pending += [name.decode() for name in _IMPORT.findall(sources[module])]
     return hashlib.sha256(b"".join(sources.values())).hexdigest()[:16]
+
+
+class _Cache(caching.FunctionCache):
+    """numba's disk cache, in which a damaged file or a failed write only costs compiling."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
+
+
+class _CheckedFiles(caching.IndexDataCacheFile):
+    """Ends each file with a checksum, since damaged machine code may load and then crash."""
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, (numba.__version__, key, data))
+
+    def load(self, key: Any) -> Any:
+        # The index is written first, so after a failed write it may name another entry's file.
+        version, stored_key, data = super().load(key) or (None, None, None)
+        return data if version == numba.__version__ and stored_key == key else None
+
+    def _load_index(self) -> Any:
+        return super()._load_index() if _is_intact(self._index_path) else {}
+
+    def _load_data(self, name: str) -> Any:
+        return super()._load_data(name) if _is_intact(self._data_path(name)) else None
+
+    @contextmanager
+    def _open_for_write(self, filepath: str) -> Iterator[io.BytesIO]:
+        yield (buffer := io.BytesIO())
+        with super()._open_for_write(filepath) as file:
+            # pickle ignores whatever follows its data.
+            file.write(buffer.getvalue() + hashlib.sha256(buffer.getvalue()).digest())
+
+
+def _is_intact(path: str) -> bool:
+    try:
+        content = Path(path).read_bytes()
+    except OSError:
+        return False
+    return hashlib.sha256(content[:-32]).digest() == content[-32:]

@@ -73,9 +73,9 @@ def copy(tmp_path):
     return Path(shutil.copytree(Path(nd.__file__).parent, tmp_path / "neurodiverse", ignore=ignore))
 
 
-def probe(copy, **environment):
+def probe(copy, prelude="", **environment):
     env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    command = [sys.executable, "-B", "-c", PROBE]
+    command = [sys.executable, "-B", "-c", prelude + PROBE]
     return subprocess.check_output(
         command, cwd=copy.parent, env=env | environment, text=True
     ).split()
@@ -88,6 +88,49 @@ def test_kernels_are_cached_and_a_stale_one_cannot_run(copy):
     lanes = copy / "simd" / "lanes.py"
     lanes.write_text(lanes.read_text().replace("WIDTH = 64", "WIDTH = 128"))
     assert probe(copy) == ["2.0", "0"]
+
+
+def test_a_damaged_cache_file_is_compiled_again_and_replaced(copy):
+    def flip_a_bit(content):
+        middle = len(content) // 2
+        return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+
+    probe(copy)
+    for suffix, damage in [("nbi", lambda content: content[:20]), ("nbc", flip_a_bit)]:
+        (file,) = copy.rglob(f"*_fill_tiles*.{suffix}")
+        file.write_bytes(damage(file.read_bytes()))
+        assert probe(copy) == ["2.0", "0"]
+    assert probe(copy) == ["2.0", "1"]
+
+
+FULL_DISK = """
+import errno, os
+def replace(source, target, replace=os.replace):
+    if target.endswith(".nbc"):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    replace(source, target)
+os.replace = replace
+"""
+OTHER_SIGNATURE = """
+from neurodiverse.network import tiles
+import numba, numpy as np
+tiles._fill_tiles.compile((numba.float64[:, ::1], numba.float32[:, :, ::1]))
+raise SystemExit
+"""
+
+
+def test_a_failed_cache_write_is_harmless_then_and_later(copy):
+    probe(copy, OTHER_SIGNATURE)
+    (index,) = copy.rglob("*_fill_tiles*.nbi")
+    index.unlink()  # so the next index names the other signature's file
+    assert probe(copy, FULL_DISK) == ["2.0", "0"]
+    assert probe(copy) == ["2.0", "0"]
+
+
+def test_disabling_the_compiler_is_refused_by_name(copy, capfd):
+    with pytest.raises(subprocess.CalledProcessError):
+        probe(copy, NUMBA_DISABLE_JIT="1")
+    assert "cannot run with NUMBA_DISABLE_JIT" in capfd.readouterr().err
 
 
 def test_processes_can_share_a_cold_cache(copy):
