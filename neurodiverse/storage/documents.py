@@ -2,10 +2,15 @@
 
 import json
 import math
+import os
+import re
 from pathlib import Path
 from typing import Any
 
 from neurodiverse.storage.files import digest, refuse_special, write_atomically
+
+_END = 2**16  # bytes at each end of a file, which hold all but the body
+_KIND_FIELD = re.compile(rb'"neurodiverse"\s*:\s*"(\w+)"')
 
 
 def canonical(body: Any) -> str:
@@ -53,13 +58,19 @@ def check_size(path: Path, n_bytes: int, max_bytes: float) -> None:
 def _read_envelope(path: Path, kind: str, version: int) -> dict[str, Any]:
     refuse_special(path)
     refusal = f"{path} is damaged, or is not a neurodiverse {kind} file"
+    if path.stat().st_size > 2 * _END:
+        kinds = _kinds_at_ends(path)
+        if not kinds:
+            raise ValueError(f"{refusal}.")
+        if kind not in kinds:
+            raise _other_kind(path, kinds[0], kind)
     try:
         document = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{refusal}: {error}.") from None
     match document:
         case {"neurodiverse": str(found)} if found != kind:
-            raise ValueError(f"{path} is a {found:.40} file, not a {kind} file.")
+            raise _other_kind(path, found, kind)
         case {"neurodiverse": str(), "format": int(found)} if not 1 <= found <= version:
             advice = " Upgrade neurodiverse to open it." if found > version else ""
             raise ValueError(
@@ -68,6 +79,24 @@ def _read_envelope(path: Path, kind: str, version: int) -> dict[str, Any]:
         case {"neurodiverse": str(), "format": int(), "body": _}:
             return dict(document)
     raise ValueError(f"{refusal}.")
+
+
+def _kinds_at_ends(path: Path) -> list[str]:
+    """Return what a large file says it is, without reading it whole.
+
+    Only the body is long, so the other fields are near an end in any order of the keys.
+    """
+    with path.open("rb") as file:
+        head = file.read(_END)
+        file.seek(-_END, os.SEEK_END)
+        # Without its zero bytes, UTF-16 or UTF-32 spells these fields as UTF-8 does.
+        head, tail = (end.replace(b"\0", b"") for end in (head, file.read()))
+    is_closed = tail.rstrip().endswith(b"}")
+    return [kind.decode() for kind in _KIND_FIELD.findall(head + tail)] if is_closed else []
+
+
+def _other_kind(path: Path, found: str, kind: str) -> ValueError:
+    return ValueError(f"{path} is a {found:.40} file, not a {kind} file.")
 
 
 def _lay_out(value: Any, indent: str = "\n") -> str:

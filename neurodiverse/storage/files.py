@@ -3,13 +3,16 @@
 import hashlib
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PARTIAL = ".partial"
 """The suffix of a file that is being written, or was when its process was killed."""
+
+_WAITS = [0.01 * 2**attempt for attempt in range(9)]  # seconds; five in all
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -21,7 +24,19 @@ def write_atomically(path: Path, content: str | bytes) -> None:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path.resolve())
+        _replace(partial, path.resolve())
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Rename a file. Windows refuses while another program has either one open, so wait for it."""
+    for seconds in _WAITS:
+        try:
+            source.replace(target)
+        except PermissionError:
+            time.sleep(seconds)
+        else:
+            return
+    source.replace(target)
 
 
 def prepare_to_write(path: Path) -> None:
@@ -29,7 +44,8 @@ def prepare_to_write(path: Path) -> None:
     with _partial_file(path) as partial:
         partial.touch()
         for leftover in partial.parent.glob(_partial_name(path, "*")):
-            leftover.unlink(missing_ok=True)
+            with suppress(PermissionError):  # on Windows, it is open somewhere
+                leftover.unlink(missing_ok=True)
 
 
 @contextmanager

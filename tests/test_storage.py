@@ -1,0 +1,81 @@
+"""Atomic writes, and documents that are told apart without being read whole."""
+
+import errno
+import itertools
+import json
+import time
+import tracemalloc
+from pathlib import Path
+
+import pytest
+
+import neurodiverse as nd
+from neurodiverse.storage import read_document, read_sealed, seal, write_atomically
+
+
+@pytest.fixture
+def hold_open(monkeypatch):
+    """Make some renames fail as they do on Windows while a reader has the file open."""
+
+    def hold(n_refusals):
+        attempts, replace = itertools.count(), Path.replace
+
+        def refusing(source, target):
+            if next(attempts) < n_refusals:
+                raise PermissionError(errno.EACCES, "Access is denied")
+            return replace(source, target)
+
+        monkeypatch.setattr(Path, "replace", refusing)
+        monkeypatch.setattr(time, "sleep", lambda _: None)
+
+    return hold
+
+
+def test_a_write_waits_for_a_reader(tmp_path, hold_open):
+    hold_open(3)
+    write_atomically(tmp_path / "file", "new")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["new"]
+
+
+def test_a_file_that_stays_locked_is_named_and_kept(tmp_path, hold_open):
+    (path := tmp_path / "locked").write_text("old")
+    hold_open(1000)
+    with pytest.raises(PermissionError, match="locked"):
+        write_atomically(path, "new")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("head", "tail", "message"),
+    [
+        (b"", b"\0", "not a neurodiverse"),
+        (b"a,b\n1,2\n", b"3,4\n", "not a neurodiverse"),
+        (b'{"body": [', b"]}", "not a neurodiverse"),
+        (b'{"neurodiverse": "checkpoint", "format": 1, "body": {}}', b"\0", "damaged"),
+        (b'{"neurodiverse": "trial", "body": [', b"]}", "is a trial file"),
+        (b'{"body": [', b'], "neurodiverse": "trial"}', "is a trial file"),
+    ],
+)
+def test_a_large_file_of_another_kind_is_refused_unread(tmp_path, problem, head, tail, message):
+    with (path := tmp_path / "large").open("wb") as file:
+        file.write(head)
+        file.seek(20_000_000)
+        file.write(tail)
+    with pytest.raises(ValueError, match=message):
+        nd.evolve(problem, checkpoint=path)
+    tracemalloc.start()
+    try:
+        for read in (read_document, read_sealed):
+            with pytest.raises(ValueError, match=message):
+                read(path, "checkpoint", 1)
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_large_document_opens_in_any_order_of_its_keys(tmp_path, encoding):
+    body = {"neurodiverse": "other", "text": "x" * 300_000}
+    for fields in itertools.permutations(json.loads(seal("model", 1, body)).items()):
+        (path := tmp_path / "large").write_text(json.dumps(dict(fields), indent=2), encoding)
+        assert json.loads(read_sealed(path, "model", 1)) == body
