@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from threading import Event
+from threading import Event, Lock
 from typing import Any
 
 import joblib
@@ -17,6 +17,35 @@ Job = Callable[[float], Any]  # work that is given some seconds
 Runner = Callable[[Sequence[Job], float], list[Any]]
 
 _thread_pools = cache(ThreadpoolController)  # finding the libraries takes milliseconds
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread, from the first of some overlapping fits to the last.
+
+    The limit is process-wide, so a fit that restored what it found could restore another's 1.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._n_fits, self._undo = Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._n_fits == 0:
+                # Newer threadpoolctl lets only the thread that set a limit lift it.
+                owner = self._undo.enter_context(ThreadPoolExecutor(1))
+                limit = owner.submit(_thread_pools().limit, limits=1, user_api="blas")
+                self._undo.callback(owner.submit, lambda: limit.result().restore_original_limits())
+                limit.result()
+            self._n_fits += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_fits -= 1
+            if self._n_fits == 0:
+                self._undo.close()
+
+
+_SERIAL_BLAS = _SerialBlas()
 
 
 @contextmanager
@@ -37,7 +66,7 @@ def workers(n_jobs: int | None, cancelled: Event) -> Iterator[Runner]:
         return [future.result() for future in futures]
 
     # BLAS threads would only get in the way of ours, on matrices this small.
-    with _thread_pools().limit(limits=1, user_api="blas"), ThreadPoolExecutor(n_workers) as threads:
+    with _SERIAL_BLAS, ThreadPoolExecutor(n_workers) as threads:
         try:
             yield run
         finally:
