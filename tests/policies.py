@@ -15,6 +15,12 @@ ACTIONS = {
         np.float32([[0.7, np.inf, np.inf], [_LARGEST, 3, 0.2]]),
     ),
     "scalar": Range(np.array(-2.0), np.array(0.1)),
+    "scaled": Range(
+        np.float32([-1e6, 0, 1000]),
+        np.float32([1e6, 1e6, np.inf]),
+        centre=np.array([0.0, 0.0, 1000.0]),
+        scale=np.array([1.0, 100.0, 1.0]),
+    ),
 }
 
 

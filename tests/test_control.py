@@ -121,6 +121,71 @@ def test_actions_follow_the_outputs(actions, rng):
         assert np.array_equal(pickle.loads(pickle.dumps(policy))(observation), action)
 
 
+LARGEST = float(np.finfo(np.float32).max)
+
+
+class Cart(gym.Env):
+    """Is to be pushed to 0 on each axis. A push of 1 is the action ``zero + unit``."""
+
+    def __init__(self, low, high, unit=1.0, zero=0.0, most=np.inf, fee=0.0, dtype=np.float32):
+        self.unit, self.zero, self.most, self.fee = np.atleast_1d(unit), zero, most, fee
+        self.action_space = spaces.Box(low, high, self.unit.shape, dtype)
+        self.observation_space = spaces.Box(-LARGEST, LARGEST, self.unit.shape, np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.uniform(-1, 1, self.unit.shape)
+        return self.x, {}
+
+    def step(self, action):
+        assert (self.action_space.low <= action).all()
+        assert (action <= self.action_space.high).all()
+        push = ((action - self.zero) / self.unit).clip(-self.most, self.most)
+        self.x = self.x + 0.2 * push
+        cost = self.x @ self.x + 0.01 * push @ push + self.fee * push.any()
+        return self.x, -cost, False, False, {}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"low": -1e3, "high": 1e3},
+        {"low": -1e6, "high": 1e6},
+        {"low": -1e20, "high": 1e20, "most": 2},
+        {"low": -LARGEST, "high": LARGEST},
+        {"low": -np.finfo(float).max, "high": np.finfo(float).max, "dtype": float},
+        {"low": -np.inf, "high": 1e6},
+        {"low": 0, "high": 1e6, "zero": 2},
+        {"low": 1000, "high": np.inf, "zero": 1002},
+        {"low": -1e12, "high": 1e12, "unit": 1e4},
+        {"low": -1e6, "high": 1e6, "unit": 5e5, "fee": 0.01},
+        {"low": 0, "high": 1e6, "unit": 2e5, "zero": 5e5},
+    ],
+    ids=str,
+)
+def test_a_task_is_learned_whatever_its_bounds(settings):
+    problem = nd.Control(lambda: Cart(**settings), max_steps=10)
+    best = nd.evolve(problem, generations=5, population_size=30, random_state=0).best
+    assert problem.evaluate(best, 30) < 1  # standing still costs 10 / 3
+
+
+def test_each_action_gets_its_own_scale_and_true_bounds_are_spanned(rng):
+    problem = nd.Control(lambda: Cart(-1e6, 1e6, unit=[1, 1e6]), max_steps=10)
+    actions = problem.policy(some_networks(problem, 1, rng)[0]).actions
+    assert actions.scale.tolist() == [1, 1e6]
+
+
+def test_an_entry_point_may_add_wrappers(rng):
+    def make():
+        doubled = gym.wrappers.TransformReward(Countdown(), lambda reward: 2 * reward)
+        return gym.Wrapper(doubled)
+
+    gym.register("Wrapped-v0", make, max_episode_steps=7)
+    for max_steps, best in [(None, -14), (9, -18)]:
+        problem = nd.Control("Wrapped-v0", max_steps=max_steps)
+        assert problem.evaluate(some_networks(problem, 20, rng)).min() == best
+
+
 @pytest.mark.parametrize(
     "observation", [0.0, [0.0], np.zeros((1, 4)), [np.nan] * 4, (np.zeros(4), {})]
 )

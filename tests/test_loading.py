@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import neurodiverse as nd
-from tests.policies import play
+from tests.policies import ACTIONS, play, random_policy
 from tests.saved import DATA, INPUTS, KINDS, numbers, stored
 
 
@@ -34,6 +34,15 @@ def test_files_of_format_1_always_open(kind):
     found = numbers(nd.load(DATA / f"{kind}.json"), INPUTS[kind])
     spreads = np.std(expected, axis=0)
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * spreads[spreads > 0].min())
+
+
+def test_a_policy_of_format_2_keeps_the_scale_of_its_actions():
+    policy, X = nd.load(DATA.with_name("models-format-2") / "policy.json"), INPUTS["policy"]
+    inputs = (X - policy.observations.centre) / policy.observations.scale
+    outputs = policy.network.predict(inputs.reshape(len(X), -1))
+    expected = np.maximum([0, 0, 1000] + outputs * [1, 100, 1], [-1e6, 0, 1000])
+    np.testing.assert_allclose(play(policy, X), expected, atol=1e-3)
+    np.testing.assert_allclose(play(random_policy(ACTIONS["scaled"]), X), expected, atol=1e-2)
 
 
 def test_layout_key_order_line_ends_and_a_bom_are_harmless(path):
@@ -89,6 +98,7 @@ def test_an_oversized_file_is_refused_unread(path, monkeypatch):
         ("policy", "actions.low.0", 1.0, "no number lies between"),
         ("policy", "actions.low.1", "Infinity", "no number lies between"),
         ("policy", "actions.low.0", "NaN", "low must be numbers"),
+        ("policy", "actions.scale", [1.0] * 6, "both a centre and a scale"),
         ("policy", "actions.dtype", "float16", "numbers of the dtype float16"),
         ("regressor", "networks.0.recurrent", True, "cannot be recurrent"),
         ("classifier", "columns.0.flags_gaps", False, "inputs and outputs"),

@@ -14,6 +14,9 @@ from neurodiverse.simd.parcels import Parcel, packaging
 
 Doubles = NDArray[np.float64]
 
+UNBOUNDED = 1e30
+"""A bound of this size counts as infinite: environments also say so with the largest float."""
+
 
 @dataclass(frozen=True, eq=False)
 class Observations:
@@ -49,16 +52,20 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class Range:
-    """Continuous actions: outputs from -1 to 1 span the bounds, and are held within them.
+    """Continuous actions: ``centre + scale * output``, held within the bounds.
 
     Attributes
     ----------
     low, high : float arrays of the actions' shape and dtype
-        Where either is infinite, the output is not scaled.
+    centre, scale : float64 arrays of the actions' shape, optional
+        Without them, outputs from -1 to 1 span the bounds; where either bound is infinite, the
+        output is not scaled.
     """
 
     low: NDArray[np.floating]
     high: NDArray[np.floating]
+    centre: Doubles | None = None
+    scale: Doubles | None = None
 
     @property
     def n_outputs(self) -> int:
@@ -69,8 +76,9 @@ class Range:
     def table(self) -> Doubles:
         """For each output: what 0 becomes, what a step of 1 adds, and the bounds."""
         low, high = self.low.ravel().astype(np.float64), self.high.ravel().astype(np.float64)
-        # Environments also say "unbounded" with the largest float.
-        start, stop = np.where(np.maximum(-low, high) < 1e30, [low, high], [[-1], [1]])
+        if self.centre is not None and self.scale is not None:
+            return np.column_stack([self.centre.ravel(), self.scale.ravel(), low, high])
+        start, stop = np.where(np.maximum(-low, high) < UNBOUNDED, [low, high], [[-1], [1]])
         return np.column_stack([(start + stop) / 2, (stop - start) / 2, low, high])
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from neurodiverse.checks import check_integer
 from neurodiverse.network import Errors, Network, Population
+from neurodiverse.problems.agents import Range
 from neurodiverse.problems.blackbox import BlackBox
 from neurodiverse.problems.episodes import Episodes
 from neurodiverse.problems.policy import Policy
@@ -18,8 +19,9 @@ from neurodiverse.simd import WIDTH
 try:
     import gymnasium
 
+    from neurodiverse.problems.calibration import calibrate
     from neurodiverse.problems.environments import Stock, make_vector, makers
-    from neurodiverse.problems.spaces import explore, leaves_no_trace, read_actions
+    from neurodiverse.problems.spaces import explore, leaves_no_trace, random_actions, read_actions
 except ImportError as error:
     raise ImportError('Control needs Gymnasium: pip install "neurodiverse[control]"') from error
 
@@ -69,18 +71,22 @@ class Control(BlackBox):
                 raise TypeError(f"The function must return a gymnasium.Env, not {first!r:.100}.")
             if first.unwrapped is getattr(second, "unwrapped", None):
                 raise ValueError("The function must make a new environment each time.")
-            self._actions = read_actions(first.action_space)
-            self._observations, self._trace = explore(first)
+            space, spec = first.action_space, first.spec
+            self._name = spec.id if spec else type(first.unwrapped).__name__
+            own_limit = spec.max_episode_steps if spec else None
+            self._limit = max_steps or own_limit or _STEPS_WITHOUT_LIMIT
+            self._actions = read_actions(space)
+            if isinstance(self._actions, Range):
+                self._actions = calibrate(self._actions, make, self._limit)
+            draws = random_actions(space, self._actions)
+            self._observations, self._trace = explore(first, draws)
             # A wrapper that normalises, say, would make each episode depend on those before it.
-            self._stock.reuses = leaves_no_trace(first, second)
+            self._stock.reuses = leaves_no_trace(first, second, draws)
         if not self._stock.reuses:
             with self._stock.lend(1) as (new,):
-                if explore(new)[1] != self._trace:
+                if explore(new, draws)[1] != self._trace:
                     self._trace = ""
                     warnings.warn(_IGNORES_SEED, stacklevel=2)
-        self._name = first.spec.id if first.spec else type(first.unwrapped).__name__
-        own_limit = first.spec.max_episode_steps if first.spec else None
-        self._limit = max_steps or own_limit or _STEPS_WITHOUT_LIMIT
         self.n_inputs, self.n_outputs = self._observations.centre.size, self._actions.n_outputs
         self.is_batched = self._vector_spec is not None
 
@@ -104,7 +110,10 @@ class Control(BlackBox):
 
     def identity(self) -> str:
         """Return what a checkpoint knows this problem by: its name, and how it met chance."""
-        return f"{self._name} {self._limit} {self._trace}"
+        identity = f"{self._name} {self._limit} {self._trace}"
+        if isinstance(self._actions, Range) and self._actions.scale is not None:
+            identity += f" {self._actions.table.tolist()}"
+        return identity
 
     def sample(self, population: Population, seeds: Sequence[int]) -> Errors:
         """Play an episode for each network and seed.

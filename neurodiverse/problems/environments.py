@@ -45,11 +45,15 @@ def makers(env: Any, max_steps: int | None) -> tuple[Callable[[], Any], Any]:
                 f"needed; not {env!r:.100}."
             )
         return env, None
-    # A worker may not have the id registered, but a spec carries all that is needed.
     with gymnasium.make(env, max_episode_steps=max_steps, disable_env_checker=True) as first:
         spec: Any = first.spec
-    make = partial(gymnasium.make, spec, disable_env_checker=True)
-    if spec.vector_entry_point is None or spec.additional_wrappers:
+        registered = gymnasium.spec(first.unwrapped.spec.id)  # type: ignore[union-attr]
+    # A worker may not have the id registered, but a spec carries all that is needed. The made
+    # environment's own spec would not do: it also lists the wrappers that the entry point adds.
+    make = partial(
+        gymnasium.make, registered, max_episode_steps=max_steps, disable_env_checker=True
+    )
+    if registered.vector_entry_point is None or spec.additional_wrappers:
         return make, None
     with closing(make_vector(spec, 1)) as vector:
         # Without autoreset, a finished episode must not be stepped again.

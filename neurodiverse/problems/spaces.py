@@ -10,6 +10,9 @@ from neurodiverse.problems.agents import Choice, Doubles, Observations, Range
 from neurodiverse.seeding import seeded_globally
 
 MAX_OBSERVED = 4096
+LEEWAY = 10
+"""The factor by which the scale of an action may be off, and evolution still do well."""
+
 _RANDOM_STEPS = 600
 _RANDOM_EPISODE = 100
 
@@ -26,7 +29,22 @@ def read_actions(space: spaces.Space[Any]) -> Choice | Range:
     )
 
 
-def explore(env: Env[Any, Any]) -> tuple[Observations, str]:
+def random_actions(space: spaces.Space[Any], actions: Choice | Range) -> spaces.Space[Any]:
+    """Return the part of an action space to draw from: near the centre, if a bound is far off."""
+    if isinstance(actions, Choice):
+        return space
+    centre, scale, low, high = actions.table.T
+    bounds = np.array([low, high])
+    # Gymnasium draws from all the way up to a finite bound.
+    is_far = (np.isfinite(bounds) & (np.abs(bounds - centre) > LEEWAY * scale)).any(axis=0)
+    if not is_far.any():
+        return space
+    near = np.clip([centre - scale, centre + scale], low, high)
+    low, high = np.where(is_far, near, bounds).astype(space.dtype).reshape(2, *actions.low.shape)
+    return spaces.Box(np.asarray(low), np.asarray(high), dtype=actions.low.dtype.type)
+
+
+def explore(env: Env[Any, Any], actions: spaces.Space[Any]) -> tuple[Observations, str]:
     """Act at random; return a scaling for the observations, and a summary of what happened."""
     space = env.observation_space
     if not isinstance(space, spaces.Box):
@@ -38,7 +56,7 @@ def explore(env: Env[Any, Any]) -> tuple[Observations, str]:
         raise ValueError(
             f"An observation may hold up to {MAX_OBSERVED:,} numbers, not {space.low.size:,}."
         )
-    seen, rewards = _random_steps(env, _RANDOM_STEPS)
+    seen, rewards = _random_steps(env, actions, _RANDOM_STEPS)
     if seen.shape[1:] != space.shape or not np.isfinite(seen).all():
         raise ValueError(f"The environment's observations are not finite numbers of {space}.")
     # A good policy goes further afield than chance does, unless the bounds are only a formality.
@@ -53,15 +71,17 @@ def explore(env: Env[Any, Any]) -> tuple[Observations, str]:
     return Observations(centre, scale), summary
 
 
-def leaves_no_trace(used: Env[Any, Any], new: Env[Any, Any]) -> bool:
+def leaves_no_trace(used: Env[Any, Any], new: Env[Any, Any], actions: spaces.Space[Any]) -> bool:
     """Tell whether an environment that has been used still behaves like a new one."""
-    return all(map(np.array_equal, _random_steps(used, 1), _random_steps(new, 1)))
+    return all(map(np.array_equal, _random_steps(used, actions, 1), _random_steps(new, actions, 1)))
 
 
 @seeded_globally(0)
-def _random_steps(env: Env[Any, Any], least: int) -> tuple[Doubles, Doubles]:
+def _random_steps(
+    env: Env[Any, Any], space: spaces.Space[Any], least: int
+) -> tuple[Doubles, Doubles]:
     """Play whole episodes at random; return the observations and the rewards."""
-    actions = copy.deepcopy(env.action_space)  # environments may share one, and its generator
+    actions = copy.deepcopy(space)  # environments may share one, and its generator
     actions.seed(0)
     seen: list[Doubles] = []
     rewards: list[float] = []

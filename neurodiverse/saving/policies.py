@@ -55,18 +55,25 @@ class _Range(Record):
     dtype: Literal["float16", "float32", "float64"]
     low: Some[Real]
     high: Some[Real]
+    centre: Some[float] | None = None
+    scale: Some[Annotated[float, Field(ge=0)]] | None = None
 
     @staticmethod
     def store(actions: Range) -> Stored:
-        bounds = {name: list(map(store_number, x.flat)) for name, x in vars(actions).items()}
+        given = {name: array for name, array in vars(actions).items() if array is not None}
+        arrays = {name: list(map(store_number, array.flat)) for name, array in given.items()}
         layout = {"shape": actions.low.shape, "dtype": actions.low.dtype.name}
-        return {"kind": "range"} | layout | bounds
+        return {"kind": "range"} | layout | arrays
 
     def restore(self) -> Range:
         low, high = self._bound("low", self.low), self._bound("high", self.high)
         holds_numbers = (low <= high) & (low < np.inf) & (high > -np.inf)
         require(holds_numbers.all(), "no number lies between an action's low and high")
-        return Range(low, high)
+        if self.centre is None or self.scale is None:
+            require(self.centre is self.scale, "actions need both a centre and a scale, or neither")
+            return Range(low, high)
+        centre = _shaped("centre", self.centre, self.shape)
+        return Range(low, high, centre, _shaped("scale", self.scale, self.shape))
 
     def _bound(self, name: str, numbers: list[float]) -> np.ndarray:
         exact = _shaped(name, numbers, self.shape)
