@@ -15,7 +15,7 @@ gaussian = {"mu": 0, "sigma": 0.3, "indpb": 0.1}
 # Our loop, with DEAP's operators lifted to whole populations.
 toolbox = nd.default_toolbox()
 toolbox.register("select", nd.lift_selection(tools.selTournament, tournsize=3))
-toolbox.register("mate", nd.lift_crossover(tools.cxTwoPoint))
+toolbox.register("mate", nd.lift_crossover(tools.cxSimulatedBinaryBounded, eta=5, low=-5, up=5))
 toolbox.register("mutate", nd.lift_mutation(tools.mutGaussian, **gaussian))
 result = nd.evolve(problem, toolbox=toolbox, generations=30, random_state=0)
 print(f"nd.evolve: error {result.error:.4f}", result.best)

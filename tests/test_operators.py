@@ -1,3 +1,6 @@
+import tracemalloc
+from functools import partial
+
 import numpy as np
 import pytest
 from deap import tools
@@ -94,6 +97,120 @@ def test_stock_operators_learn_and_follow_the_seed(problem):
     )
     assert same_genes(first.population, second.population)
     assert first.error < 0.8 * first.logbook[0]["error"]
+
+
+SELECTIONS = {
+    "roulette": tools.selRoulette,
+    "universal": tools.selStochasticUniversalSampling,
+    "partial": partial(tools.selRoulette, fit_attr="fitness"),
+    "wrapped": lambda individuals, k: tools.selStochasticUniversalSampling(individuals, k),
+    "best": tools.selBest,
+    "tournament": partial(tools.selTournament, tournsize=2),
+    "double": partial(
+        tools.selDoubleTournament, fitness_size=2, parsimony_size=1.4, fitness_first=True
+    ),
+    "dcd": tools.selTournamentDCD,
+    "lexicase": tools.selLexicase,
+    "epsilon": partial(tools.selEpsilonLexicase, epsilon=0.1),
+    "automatic": tools.selAutomaticEpsilonLexicase,
+    "nsga2": tools.selNSGA2,
+    "nsga3": partial(tools.selNSGA3, ref_points=tools.uniform_reference_points(1), nd="standard"),
+    "spea2": tools.selSPEA2,
+}
+
+
+@pytest.mark.parametrize("name", SELECTIONS)
+@pytest.mark.parametrize("offset", [0, -500])
+def test_stock_selections_prefer_low_errors(name, offset, rng):
+    errors = np.append(rng.integers(20, size=39) + offset, 1e30)
+    select = nd.lift_selection(SELECTIONS[name])
+    chosen = np.array([select(errors, 18, rng) for _ in range(10)])
+    assert chosen.shape == (10, 18)
+    assert np.mean(errors[chosen] < np.median(errors)) > 0.6
+
+
+def test_roulette_is_proportionate_to_rank(rng):
+    chosen = nd.lift_selection(tools.selRoulette)(np.array([5.0, -1, 1e30, 0]), 10_000, rng)
+    np.testing.assert_allclose(np.bincount(chosen), [2000, 4000, 1000, 3000], atol=150)
+
+
+def test_other_selections_see_the_errors_themselves(rng):
+    errors = np.array([3.0, 0.25, 9.0, 0.3])
+    assert nd.lift_selection(tools.selWorst)(errors, 1, rng).tolist() == [2]
+    near_best = nd.lift_selection(tools.selEpsilonLexicase, epsilon=0.1)
+    assert set(near_best(errors, 50, rng)) == {1, 3}
+
+
+@pytest.mark.parametrize("bounds", [(-1, 1), (0, 0.5), ([-1] * N_GENES, np.ones(N_GENES))])
+def test_bounded_operators_keep_what_they_change_within_bounds(bounds, rng):
+    settings = {"eta": 0.5, "low": bounds[0], "up": bounds[1]}
+    mutate = nd.lift_mutation(partial(tools.mutPolynomialBounded, **settings), indpb=0.5)
+    mate = nd.lift_crossover(tools.cxSimulatedBinaryBounded, **settings)
+    before = nd.random_population(40, SPACE, rng)
+    for after in (mutate(before, SPACE, rng), mate(before, np.arange(40), SPACE, rng)):
+        assert_valid(after)
+        is_changed = after.genes.weight != before.genes.weight
+        assert 0 < is_changed.mean() < 0.6
+        assert np.min(bounds[0]) <= after.genes.weight[is_changed].min()
+        assert after.genes.weight[is_changed].max() <= np.max(bounds[1])
+        assert np.abs(after.genes.weight).max() > 1
+
+
+def test_narrow_bounds_leave_every_function_in_reach(rng):
+    space = nd.SearchSpace(2, 1)
+    mutate = nd.lift_mutation(tools.mutPolynomialBounded, eta=1, low=0, up=1, indpb=1)
+    after = mutate(nd.random_population(200, space, rng), space, rng)
+    assert set(after.genes.output.flat) == set(range(len(space.pool.functions.outputs)))
+    assert not after.genes.linked.all()
+
+
+def test_bounds_that_cannot_be_seen_get_a_clear_error(rng):
+    mutate = nd.lift_mutation(lambda genes: tools.mutPolynomialBounded(genes, 0.5, -1, 1, 1))
+    with pytest.raises(ValueError, match="outside the operator's bounds"):
+        mutate(nd.random_population(5, SPACE, rng), SPACE, rng)
+
+
+@pytest.mark.parametrize(
+    ("lift", "operator", "message"),
+    [
+        (nd.lift_crossover, tools.cxOrdered, "permutations"),
+        (nd.lift_crossover, tools.cxMessyOnePoint, "changes their length"),
+        (nd.lift_mutation, partial(tools.mutESLogNormal, c=1, indpb=0.1), "strategy"),
+        (nd.lift_selection, tools.selNSGA3, 'nd="standard"'),
+    ],
+)
+def test_operators_for_other_encodings_are_refused_at_once(lift, operator, message):
+    with pytest.raises(ValueError, match=message):
+        lift(operator)
+
+
+def test_populations_are_refused_by_their_memory(problem, rng, monkeypatch):
+    monkeypatch.setattr("neurodiverse.evolution.space.MAX_MEMORY", 1_000_000)
+    space = nd.SearchSpace(3, 1)
+    for allocate in [
+        lambda: nd.evolve(problem, population_size=1000),
+        lambda: nd.sample_signature(problem),
+        lambda: nd.random_population(1000, space, rng),
+        lambda: nd.decode([[0.0]] * 1000, space),
+        lambda: nd.encode(nd.random_population(200, space, rng)),
+    ]:
+        with pytest.raises(ValueError, match="GB of memory"):
+            allocate()
+
+
+@pytest.mark.parametrize(("size", "max_hidden"), [(100, 50), (10_000, 1)])
+def test_the_memory_limit_is_near_a_runs_peak(problem, size, max_hidden, monkeypatch):
+    nd.evolve(problem, generations=1, population_size=2)
+    tracemalloc.start()
+    nd.evolve(problem, generations=2, population_size=size, max_hidden=max_hidden, random_state=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    space = nd.SearchSpace(3, 1, max_hidden=max_hidden)
+    monkeypatch.setattr("neurodiverse.evolution.space.MAX_MEMORY", 1.25 * peak)
+    space.check_size(size)
+    monkeypatch.setattr("neurodiverse.evolution.space.MAX_MEMORY", 0.8 * peak)
+    with pytest.raises(ValueError, match="memory"):
+        space.check_size(size)
 
 
 def test_mating_refuses_a_matrix_of_parents(rng):

@@ -4,14 +4,15 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from deap.base import Fitness
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from neurodiverse.evolution.repair import repair
-from neurodiverse.evolution.space import SearchSpace
-from neurodiverse.functions import ACTIVATIONS, OUTPUTS
+from neurodiverse.evolution.space import SearchSpace, check_memory
+from neurodiverse.functions import REGISTRIES
 from neurodiverse.network import Genes, Population
 
 _LARGEST = float(np.finfo(np.float32).max)
+_GENE_BYTES = 55  # measured: a Python float in a list, and the arrays that it passes through
 
 
 class ErrorFitness(Fitness):
@@ -47,6 +48,8 @@ def encode(population: Population) -> list[Individual]:
     -------
     list of Individual
     """
+    n_genes = sum(array.size for array in population.genes)
+    check_memory(_GENE_BYTES * n_genes, f"{len(population):,} networks as DEAP individuals")
     offsets = {"b": -0.5, "i": 0.5, "f": 0.0}
     parts = [
         array.reshape(len(population), -1) + offsets[array.dtype.kind] for array in population.genes
@@ -77,9 +80,32 @@ def decode(individuals: Sequence[Sequence[float]], space: SearchSpace) -> Popula
     return repair(Population(genes), space)
 
 
+def gene_bounds(
+    space: SearchSpace, low: ArrayLike, up: ArrayLike
+) -> tuple[list[float], list[float]]:
+    """Return the lower and the upper bound of each of an individual's genes.
+
+    A single number bounds only the real genes, so that every switch and function stays in reach.
+    """
+    sizes = [array.size for array in space.blank_genes(1)]
+    names = np.repeat(Genes._fields, sizes)
+    bounds = np.empty((2, len(names)))
+    for side, given in enumerate(map(np.asarray, (low, up))):
+        if given.ndim and len(given) < len(names):
+            raise ValueError(f"low and up must be numbers, or {len(names)} numbers each.")
+        bounds[side] = given[: len(names)] if given.ndim else given
+        if not given.ndim:
+            bounds[side, np.isin(names, ["active", "linked"])] = (-1, 1)[side]
+            for gene, registry in REGISTRIES.items():
+                bounds[side, names == gene] = (0, len(registry))[side]
+    if not (np.isfinite(bounds).all() and (bounds[0] < bounds[1]).all()):
+        raise ValueError("low and up must be finite, and low must be less than up.")
+    return bounds[0].tolist(), bounds[1].tolist()
+
+
 def _interpret(gene: str, values: NDArray[np.float64]) -> NDArray[np.generic]:
     if gene in {"active", "linked"}:
         return values > 0
-    if gene in {"activation", "output"}:
-        return np.floor(values) % len(ACTIVATIONS if gene == "activation" else OUTPUTS)
+    if gene in REGISTRIES:
+        return np.floor(values) % len(REGISTRIES[gene])
     return values.clip(-_LARGEST, _LARGEST)

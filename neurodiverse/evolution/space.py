@@ -13,8 +13,20 @@ from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.jit import inline
 from neurodiverse.network import Genes, Population, blank_genes, dimensions
 
-MAX_LINKS = 500_000_000
-"""The most possible links in a population; each takes 9 bytes."""
+MAX_MEMORY = 4_000_000_000
+"""The most bytes that a run's networks may take."""
+
+# Measured at a generation's peak, when parents, children and survivors all exist.
+_LINK_BYTES, _NEURON_BYTES, _NETWORK_BYTES = 27, 64, 100
+
+
+def check_memory(n_bytes: int, subject: str) -> None:
+    """Refuse networks that would take more than `MAX_MEMORY`, before they are allocated."""
+    if n_bytes > MAX_MEMORY:
+        raise ValueError(
+            f"{subject} would take {n_bytes / 1e9:,.1f} GB of memory, and the limit is "
+            f"{MAX_MEMORY / 1e9:g} GB. Use fewer networks or inputs, or lower max_hidden."
+        )
 
 
 class Rules(NamedTuple):
@@ -87,11 +99,10 @@ class SearchSpace:
 
     def check_size(self, n_networks: int) -> None:
         """Refuse a population that would exhaust memory."""
-        if int(n_networks) * self.max_links > MAX_LINKS:
-            raise ValueError(
-                f"{n_networks:,} networks of {self.max_links:,} possible links each pass the limit "
-                f"of {MAX_LINKS:,} links; lower the population size or max_hidden."
-            )
+        n_neurons = int(self.max_hidden) + int(self.n_outputs)
+        each = _LINK_BYTES * self.max_links + _NEURON_BYTES * n_neurons + _NETWORK_BYTES
+        subject = f"Evolving {n_networks:,} networks of {self.max_links:,} possible links each"
+        check_memory(int(n_networks) * each, subject)
 
     def blank_genes(self, n_networks: int) -> Genes:
         """Return genes of the right shapes that are all zero."""

@@ -1,23 +1,53 @@
 """Stock DEAP operators, lifted from single individuals to whole populations."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
+from deap import tools
+from deap.base import Fitness
+from numpy.typing import NDArray
 
-from neurodiverse.evolution.individuals import Individual, decode, encode
+from neurodiverse.evolution.individuals import ErrorFitness, Individual, decode, encode, gene_bounds
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.network import Errors, Indices, Population
 from neurodiverse.seeding import seeded_globally
 
+Operator = Callable[..., Any]
 
-def lift_mutation(operator: Callable[..., Any], **settings: Any) -> Callable[..., Population]:
+_BOUNDED = tools.mutPolynomialBounded, tools.cxSimulatedBinaryBounded
+_UNSUITABLE = {
+    "is for permutations": (
+        tools.cxPartialyMatched,
+        tools.cxUniformPartialyMatched,
+        tools.cxOrdered,
+    ),
+    "changes their length": (tools.cxMessyOnePoint,),
+    "needs a `strategy` for each": (
+        tools.mutESLogNormal,
+        tools.cxESBlend,
+        tools.cxESTwoPoint,
+        tools.cxESTwoPoints,
+    ),
+}
+
+
+class _Merit(Fitness):
+    """A positive fitness that is maximised, as fitness-proportionate selection needs."""
+
+    weights = (1.0,)
+
+
+def lift_mutation(operator: Operator, **settings: Any) -> Callable[..., Population]:
     """Make a toolbox's ``mutate`` from a DEAP mutation.
 
     Parameters
     ----------
     operator : callable
-        Such as ``deap.tools.mutGaussian``.
+        Such as ``deap.tools.mutGaussian``. The `low` and `up` of ``mutPolynomialBounded`` bound
+        the real genes that it changes; switches and functions keep their whole range.
     **settings
         Its further arguments.
 
@@ -25,21 +55,24 @@ def lift_mutation(operator: Callable[..., Any], **settings: Any) -> Callable[...
     -------
     callable
     """
+    _check_suitable(operator)
 
     def mutate(children: Population, space: SearchSpace, rng: np.random.Generator) -> Population:
+        vary = _bind(operator, settings, space)
         with seeded_globally(int(rng.integers(2**32))):
-            return decode([operator(child, **settings)[0] for child in encode(children)], space)
+            return decode([vary(child)[0] for child in encode(children)], space)
 
     return mutate
 
 
-def lift_crossover(operator: Callable[..., Any], **settings: Any) -> Callable[..., Population]:
+def lift_crossover(operator: Operator, **settings: Any) -> Callable[..., Population]:
     """Make a toolbox's ``mate`` from a DEAP crossover, which mates the parents in pairs.
 
     Parameters
     ----------
     operator : callable
-        Such as ``deap.tools.cxTwoPoint``; it must keep the individuals' length.
+        Such as ``deap.tools.cxTwoPoint``; it must keep the individuals' length. Bounds are as
+        for `lift_mutation`.
     **settings
         Its further arguments.
 
@@ -47,26 +80,29 @@ def lift_crossover(operator: Callable[..., Any], **settings: Any) -> Callable[..
     -------
     callable
     """
+    _check_suitable(operator)
 
     def mate(
         population: Population, parents: Indices, space: SearchSpace, rng: np.random.Generator
     ) -> Population:
-        children = encode(population.take(parents))
+        vary, children = _bind(operator, settings, space), encode(population.take(parents))
         with seeded_globally(int(rng.integers(2**32))):
             for i in range(0, len(children) - 1, 2):
-                children[i : i + 2] = operator(*children[i : i + 2], **settings)
+                children[i : i + 2] = vary(*children[i : i + 2])
         return decode(children, space)
 
     return mate
 
 
-def lift_selection(operator: Callable[..., Any], **settings: Any) -> Callable[..., Indices]:
+def lift_selection(operator: Operator, **settings: Any) -> Callable[..., Indices]:
     """Make a toolbox's ``select`` or ``survive`` from a DEAP selection that reads only fitness.
 
     Parameters
     ----------
     operator : callable
-        Such as ``deap.tools.selTournament``.
+        Such as ``deap.tools.selTournament``. One that selects in proportion to fitness, such as
+        ``selRoulette``, is given ranks: 1 for the worst network, and n for the best of n. It is
+        recognised by a trial call, which is made here.
     **settings
         Its further arguments.
 
@@ -74,12 +110,97 @@ def lift_selection(operator: Callable[..., Any], **settings: Any) -> Callable[..
     -------
     callable
     """
+    _check_sorting(partial(operator, **settings))
+    needs_ranks = _is_proportionate(partial(operator, **settings))
 
     def select(errors: Errors, k: int, rng: np.random.Generator) -> Indices:
-        stand_ins = [Individual([position]) for position in range(len(errors))]
-        for stand_in, error in zip(stand_ins, errors.tolist(), strict=True):
-            stand_in.fitness.values = (error,)
+        choose = partial(operator, **settings)
         with seeded_globally(int(rng.integers(2**32))):
-            return np.array([chosen[0] for chosen in operator(stand_ins, k, **settings)], np.intp)
+            if needs_ranks:
+                ranks = len(errors) - np.sort(errors).searchsorted(errors)
+                return _select(choose, _Merit, ranks, k)
+            return _select(choose, ErrorFitness, errors, k)
 
     return select
+
+
+def _select(choose: Operator, fitness: type[Fitness], values: NDArray[Any], k: int) -> Indices:
+    stand_ins = [Individual([position]) for position in range(len(values))]
+    for stand_in, value in zip(stand_ins, values.tolist(), strict=True):
+        stand_in.fitness = fitness((value,))
+        stand_in.fitness.crowding_dist = 0.0  # selTournamentDCD reads it on a tie
+    # That one also rounds k up to a multiple of four.
+    return np.array([chosen[0] for chosen in choose(stand_ins, k)][:k], np.intp)
+
+
+@seeded_globally(0)
+def _is_proportionate(choose: Operator) -> bool:
+    """Tell whether a selection favours large values, be they minimised or maximised.
+
+    A trial sees through any wrapper, which a list of names would not.
+    """
+    n = 32
+    values = 2.0 ** np.arange(n)
+    with suppress(Exception):  # it may need other sizes; a true fault shows in the run
+        trials = (_select(choose, fitness, values, n // 2) for fitness in (ErrorFitness, _Merit))
+        return all(np.median(chosen) > 0.8 * n for chosen in trials)
+    return False
+
+
+def _unwrap(operator: Operator) -> tuple[Operator, dict[str, Any]]:
+    """Return the function inside any partials, such as a toolbox's, and the keywords they bind."""
+    keywords: dict[str, Any] = {}
+    while isinstance(operator, partial):
+        keywords = operator.keywords | keywords
+        operator = operator.func
+    return operator, keywords
+
+
+def _check_suitable(operator: Operator) -> None:
+    function, _ = _unwrap(operator)
+    for cause, functions in _UNSUITABLE.items():
+        if function in functions:
+            raise ValueError(
+                f"Networks are plain lists of floats of one length, but {function.__name__} "
+                f"{cause}. Use an operator such as cxTwoPoint, cxBlend or mutGaussian."
+            )
+
+
+def _check_sorting(selection: Operator) -> None:
+    function, keywords = _unwrap(selection)
+    default = "log" if function is tools.selNSGA3 else getattr(function, "nd", None)
+    if keywords.get("nd", default) == "log":
+        raise ValueError(
+            'The sorting nd="log" needs several objectives, but a selection gets one number for '
+            'each network: its error or its NSGA-II rank. Pass nd="standard".'
+        )
+
+
+def _bind(operator: Operator, settings: dict[str, Any], space: SearchSpace) -> Operator:
+    """Return the operator as a function of individuals only."""
+    bound = partial(operator, **settings)
+    function, keywords = _unwrap(bound)
+    if function in _BOUNDED and {"low", "up"} <= keywords.keys():
+        return partial(_vary_within, bound, *gene_bounds(space, keywords["low"], keywords["up"]))
+    return partial(_vary, bound)
+
+
+def _vary(operator: Operator, *parents: Individual) -> Any:
+    try:
+        return operator(*parents)
+    except TypeError as error:
+        if "complex" not in str(error):
+            raise
+        raise ValueError(
+            "A gene lies outside the operator's bounds. Lift DEAP's bounded operator itself, with "
+            "low and up as settings, so that such genes can be allowed for."
+        ) from error
+
+
+def _vary_within(
+    operator: Operator, low: list[float], up: list[float], *parents: Individual
+) -> list[Individual]:
+    """Apply a bounded operator, which would make complex numbers of genes outside its bounds."""
+    clipped = np.clip(parents, low, up)
+    children = np.array(operator(*map(Individual, clipped.tolist()), low=low, up=up))
+    return list(map(Individual, np.where(children == clipped, parents, children).tolist()))

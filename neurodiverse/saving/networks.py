@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from neurodiverse.evolution.records import Name, Record, Size, Some, Stored, require
-from neurodiverse.evolution.space import MAX_LINKS
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.network import Floats, Genes, Network, blank_genes, live_links
 from neurodiverse.saving.functions import ModelFile, store_functions
+
+MAX_LINKS = 500_000_000
+"""The most possible links in a file's networks: 4.5 GB, at 9 bytes each."""
 
 _OVERFLOW = 2.0**128 - 2.0**103  # the least number that rounds to infinity as a float32
 _Single = Annotated[float, Field(gt=-_OVERFLOW, lt=_OVERFLOW)]
