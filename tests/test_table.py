@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from neurodiverse.study.table import read_table
@@ -27,6 +28,9 @@ def read(tmp_path, content, target="kind"):
         CLEAN.replace("-", "\u2212").replace("1200", "1.2E+3"),
         CLEAN.upper(),
         CLEAN.replace("4,b", "4, B "),
+        "sep=,\n" + CLEAN,
+        '"Weights"  in\n"two\nlines"\n' + CLEAN.replace("mass", '"mass\n(g)"'),
+        CLEAN.replace("30,a", "30,a,,"),
         "Weights by kind,,\nkind,2024\n\n" + CLEAN,
         CLEAN.replace("\n", "\n\n,,\n"),
         CLEAN.replace("\n", ",,\n"),
@@ -41,6 +45,21 @@ def test_files_as_people_save_them(tmp_path, content):
     np.testing.assert_array_equal(table.classes, [1, 0, 1])
 
 
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be"]
+)
+@pytest.mark.parametrize("label", ["é", "Größe", "€5 – “œuf”", "señor", "µg ±½"])  # noqa: RUF001
+def test_encodings_that_spreadsheets_save(tmp_path, encoding, label):
+    table = read(tmp_path, f"x\tkind\r\n1.5\ta\r\n0.5\t{label}".encode(encoding))
+    assert table.labels[table.classes[1]] == label
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_only_accent_may_come_late(tmp_path, encoding):
+    content = "x,kind\n" + f"1.5,{'a' * 1000}\n" * 300 + "0.5,café\n"
+    assert read(tmp_path, content.encode(encoding)).labels[1] == "café"
+
+
 def test_a_class_named_like_the_target_is_no_header(tmp_path):
     table = read(tmp_path, ",x,spam\n7,0.5,ham\n2,1.5,spam\n4,1,ham\n", "spam")
     assert table.features.to_numpy().tolist() == [[0.5], [1.5], [1]]
@@ -51,7 +70,19 @@ def test_text_dates_and_gaps_are_features_but_ids_are_not(tmp_path):
     table = read(tmp_path, "\n".join(["number,code,colour,day,x,kind", *rows]))
     assert table.left_out == ["number", "code"]
     assert table.features.iloc[:, 0].tolist() == ["red", "red", "blue"]
-    np.testing.assert_array_equal(table.features.iloc[:, 1:], [[12, np.nan], [1, 2], [np.nan, 1]])
+    assert table.features["day"].tolist() == list(pd.to_datetime(["1970-01-13", "1970-01-02", ""]))
+    np.testing.assert_array_equal(table.features["x"], [np.nan, 2, 1])
+
+
+def test_the_decimal_mark_leaves_text_and_dates_alone(tmp_path):
+    rows = ["1,5;13.01.1970;a, b.;a", "0,5;02.01.1970;a, b.;a", "2;03.01.1970;c;b"]
+    first = read(tmp_path, "\n".join(["x;day;note;kind", *rows])).features.iloc[0]
+    assert first.tolist() == [1.5, pd.Timestamp("1970-01-13"), "a, b."]
+
+
+def test_a_table_without_numbers(tmp_path):
+    table = read(tmp_path, "colour;kind\nred;Y\nred;n\nblue;y\n")
+    assert (table.classes.tolist(), table.labels) == ([1, 0, 1], ["n", "Y"])
 
 
 def test_numeric_classes_sort_as_numbers(tmp_path):
@@ -69,14 +100,16 @@ def test_numeric_classes_sort_as_numbers(tmp_path):
         ("kind\na\nb\n", "no column of features"),
         ("kind,x,kind\na,1,b\n", "2 columns are called 'kind'"),
         (CLEAN + '1,1,"a\n2,2,b\n', "quote on line 5"),
-        (LONG.replace(",30,", ",heavy,"), "line 3, column 'mass' is not a number: 'heavy'"),
-        (CLEAN.replace("30", "-inf"), "line 3, column 'mass' is infinite"),
+        (LONG.replace(",30,", ",heavy,"), "'mass' holds numbers, but also 'heavy'"),
+        (CLEAN.replace("30", "-inf"), "'mass' holds infinity"),
         (CLEAN.replace("30,a", "30,"), "line 3, column 'kind' has no value"),
-        (CLEAN.replace("30", "30,5"), "line 3 has 4 cells"),
+        (CLEAN.replace("30", "30,5"), "3 fields in line 3, saw 4"),
+        ("Title\n\nx,kind\n1\n2\n", "line 4, column 'kind' has no value"),
+        (CLEAN + '1,1,"a\n2,2,"b\n', "quote on line 5"),
         (CLEAN.replace("30", '"3,5"'), "differ in decimal mark"),
         ('x,kind\n"1,234",a\n5,b\n', "'1,234' could be a decimal or thousands"),
         ("x;kind\n1.234;a\n5;b\n", "could be a decimal or thousands"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (b"PK\3\4\x14\0\6\0\x08\0" + bytes(range(256)), "not text; save it as CSV"),
     ],
 )
 def test_bad_and_ambiguous_files_name_the_cause(tmp_path, content, message):

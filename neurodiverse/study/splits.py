@@ -56,7 +56,14 @@ class Dataset:
     @property
     def digest(self) -> str:
         """A fingerprint of the rows."""
-        rows = pd.util.hash_pandas_object(pd.DataFrame(self.X), index=False).to_numpy()
+        # Output folders store it, so it must stay as it is: dates count as days since 1970.
+        columns = [
+            (column - pd.Timestamp(0, unit="s")) / pd.Timedelta(days=1)
+            if column.dtype.kind == "M"
+            else column
+            for _, column in pd.DataFrame(self.X).items()
+        ]
+        rows = pd.util.hash_pandas_object(pd.concat(columns, axis=1), index=False).to_numpy()
         return digest(rows.tobytes() + self.y.tobytes())[:16]
 
     def split(self, run: int, seed: int) -> Split:

@@ -1,18 +1,24 @@
-"""Reading a user's CSV file of features and classes."""
+"""Reading a user's CSV file of features and classes, as people save it."""
 
 import csv
+import io
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import chardet
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from neurodiverse.study.cells import find_column, read_cells
-from neurodiverse.tables import learn_column
-from neurodiverse.tables.spelling import are_numbers, as_words, decimal_mark, parse_numbers
+from neurodiverse.tables import Column, learn_column
+from neurodiverse.tables.spelling import are_numbers, as_words, decimal_mark, is_number
 
 MAX_BYTES = 100_000_000
+# Given more to choose from, a detector takes a few accented letters for another alphabet.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 100  # rows from the top
 
 
 class Table(NamedTuple):
@@ -30,68 +36,133 @@ def read_table(path: Path, target: str) -> Table:
         raise ValueError(f"There is no file {path}.")
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB.")
+    found = chardet.detect(path.read_bytes(), include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)
+    if found["encoding"] is None:
+        raise ValueError(f"{path} is not text; save it as CSV.")
     try:
-        cells, separator = read_cells(path.read_text(encoding="utf-8-sig"), target)
-        return _interpret(cells, separator, target)
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text; save it as CSV in UTF-8.") from None
+        return _interpret(*_read_cells(path.read_text(found["encoding"]), target), target)
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from None
 
 
+def _read_cells(text: str, target: str) -> tuple[pd.DataFrame, str]:
+    """Return the text of the cells, by line number and column name, and the separator."""
+    separator, n_above, header = _find_header(text, target)
+    # pandas pads a short row, but refuses a long one even if its last cells are empty.
+    lines = [line.rstrip(f"{separator} ") for line in text.split("\n")]
+    lines[:n_above] = [""] * n_above  # a title need not be valid CSV
+    try:
+        cells = pd.read_csv(
+            io.StringIO("\n".join(lines)),
+            sep=separator,
+            names=range(len(header)),
+            skiprows=n_above,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            dtype=object,
+            na_filter=False,
+            engine="python",  # the C engine silently joins the rows between two stray quotes
+        )
+    except pd.errors.ParserError as error:  # which says nothing of where a quote began
+        odd = [number for number, line in enumerate(lines, 1) if line.count('"') % 2]
+        hint = f"; is the quote on line {odd[0]} closed?" if odd else "."
+        raise ValueError(f"{error}{hint}") from None
+    cells = cells.fillna("").map(str.strip).astype(object).set_axis(header, axis=1)
+    cells.index += n_above + 1
+    is_filled = cells != ""
+    rows = is_filled.any(axis=1) & (cells != header).any(axis=1)
+    if not rows.any():
+        raise ValueError("there are no rows below the header.")
+    return cells.loc[rows, is_filled.any().to_numpy() | (cells.columns != "")], separator
+
+
+def _find_header(text: str, target: str) -> tuple[str, int, list[str]]:
+    """Return the separator, lines above and cells of the fullest row that names the target."""
+    if not text.strip():
+        raise ValueError("the file is empty.")
+    candidates = []
+    for separator in _SEPARATORS:
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        n_above = 0
+        for row in islice(reader, _HEADER_WITHIN):
+            names = [name.strip() for name in row]
+            has_index = len(names) > 1 and not names[0] and all(names[1:])
+            rank = _key(target) in map(_key, names), sum(map(bool, names)) + has_index, -n_above
+            candidates.append((rank, separator, n_above, names))
+            n_above = reader.line_num
+    (is_named, *_), separator, n_above, names = max(candidates)
+    if not is_named:
+        raise ValueError(f"there is no column {target!r} among {', '.join(filter(None, names))}.")
+    return separator, n_above, names
+
+
+def _key(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
 def _interpret(cells: pd.DataFrame, separator: str, target: str) -> Table:
-    position = find_column(cells, target)
-    words = [as_words(column) for _, column in cells.items()]
-    numbers = _read_numbers(cells, words, separator)
-    text, values = cells.iloc[:, position], numbers.get(position, words[position])
-    _refuse(text, values.isna(), "has no value")
-    _, first_rows, classes = np.unique(values.to_numpy(), return_index=True, return_inverse=True)
+    # Letter case and spacing count only if they tell two names apart.
+    spell = str if target in cells else _key
+    positions = np.flatnonzero(cells.columns.map(spell) == spell(target))
+    if len(positions) > 1:
+        raise ValueError(f"{len(positions)} columns are called {target!r}.")
+    columns = _with_decimal_points(cells, separator)
+    classes = _read_classes(columns.pop(positions[0]))
+    labels = cells.iloc[:, positions[0]].groupby(classes).first().tolist()
 
     features, left_out = [], []
-    for i in range(cells.shape[1]):
-        if i == position:
-            continue
-        column = numbers.get(i, cells.iloc[:, i])
-        record = learn_column(str(column.name), column)
-        if record.kind == "unused" or _numbers_the_rows(column):
+    for text in columns:
+        record = learn_column(text.name, text)
+        values = _read_column(record, text)
+        if record.kind == "unused" or (record.kind == "number" and _numbers_the_rows(values)):
             left_out.append(record.name or "the unnamed column")
-        elif record.kind == "category":  # the whole column settles its kind for every split
-            spelled = as_words(column, verbatim=True) if record.verbatim else words[i]
-            features.append(spelled.astype("category"))
         else:
-            features.append(pd.Series(record.read(column), column.index))
+            features.append(values)
     if not features:
         raise ValueError("there is no column of features beside the target.")
-    return Table(pd.concat(features, axis=1), classes, text.iloc[first_rows].tolist(), left_out)
+    return Table(pd.concat(features, axis=1), classes, labels, left_out)
 
 
-def _read_numbers(
-    cells: pd.DataFrame, words: list[pd.Series], separator: str
-) -> dict[int, pd.Series]:
-    """Return the columns that hold numbers, by position. One decimal mark holds for them all."""
-    numeric = [i for i, column in enumerate(words) if are_numbers(column.value_counts())]
-    if not numeric:
-        return {}
-    distinct = pd.concat([words[i].drop_duplicates() for i in numeric], ignore_index=True)
+def _with_decimal_points(cells: pd.DataFrame, separator: str) -> list[pd.Series]:
+    """Respell numbers by the file's one decimal mark, so that 1,5 anywhere settles 1.200."""
+    columns = [text for _, text in cells.items()]
+    if separator != ";" and not any("," in "".join(text) for text in columns):
+        return columns
+    words = {i: w for i, w in enumerate(map(as_words, columns)) if are_numbers(w.value_counts())}
+    distinct = pd.Series([w for column in words.values() for w in column.unique()], dtype=object)
     # Semicolons are how spreadsheets that write a decimal comma separate cells.
     mark = decimal_mark(distinct, ",." if separator == ";" else ",")
-    numbers = {}
-    for i in numeric:
-        text = cells.iloc[:, i]
-        numbers[i] = pd.Series(parse_numbers(words[i], mark), text.index, name=text.name)
-        _refuse(text, words[i].notna() & numbers[i].isna(), "is not a number")
-        _refuse(text, np.isinf(numbers[i]), "is infinite")
-    return numbers
+    respelling = str.maketrans({",": "", ".": ""} | {mark: "."})
+    for i, column in words.items():
+        columns[i] = columns[i].mask(is_number(column, mark), columns[i].str.translate(respelling))
+    return columns
+
+
+def _read_classes(text: pd.Series) -> NDArray[np.intp]:
+    """Return each row's position among the sorted classes."""
+    values = _read_column(learn_column(text.name, text), text)
+    for line, cell in text[values.isna()].items():
+        raise ValueError(f"line {line}, column {text.name!r} has no value: {cell!r}.")
+    folded = values.str.casefold() if values.dtype == "category" else values
+    return np.unique(folded.to_numpy(), return_inverse=True)[1]
+
+
+def _read_column(record: Column, text: pd.Series) -> pd.Series:
+    """Give a column the type that its record names, so that every split reads it alike."""
+    values = pd.Series(record.read(text), text.index, name=text.name)
+    if record.kind == "number":
+        return values
+    if record.kind == "date":
+        return (values * 86_400e6).round().astype("datetime64[us]")  # from days
+    words = as_words(text, record.verbatim)
+    if record.kind == "category":  # the record knows whether a word such as NA is a missing value
+        return words.fillna(text.str.casefold()).mask(values.isna()).astype("category")
+    return words
 
 
 def _numbers_the_rows(column: pd.Series) -> bool:
     """Spot an index, which would give away the class in a file that is sorted by it."""
-    if column.dtype.kind != "f" or (column % 1 != 0).any() or not column.is_unique:
+    if (column % 1 != 0).any() or not column.is_unique:
         return False
     is_dense = column.max() - column.min() < 5 * len(column)
     return bool(column.name == "" or (column.is_monotonic_increasing and is_dense))
-
-
-def _refuse(cells: pd.Series, is_bad: pd.Series, cause: str) -> None:
-    for line, cell in cells[is_bad].iloc[:1].items():
-        raise ValueError(f"line {line}, column {cells.name!r} {cause}: {cell!r}.")
