@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -15,14 +15,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _study(options)
     except (ValueError, OSError) as error:
-        print(f"neurodiverse: error: {error}", file=sys.stderr)
+        _print(f"neurodiverse: error: {error}", sys.stderr)
         return 2
     except (MemoryError, BrokenExecutor):
         cause = "a worker died, perhaps for lack of memory"
-        print(f"neurodiverse: error: {cause}. To continue, lower --jobs.", file=sys.stderr)
+        _print(f"neurodiverse: error: {cause}. To continue, lower --jobs.", sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Interrupted. Finished runs are kept; the same command continues.", file=sys.stderr)
+        _print("Interrupted. Finished runs are kept; the same command continues.", sys.stderr)
         return 130
     return 0
 
@@ -75,8 +75,14 @@ def _study(options: argparse.Namespace) -> None:
     datasets = [load_dataset(name) for name in options.dataset or ([] if options.csv else BUILT_IN)]
     if options.csv:
         datasets.append(load_csv(options.csv, options.target))
-        print(f"{datasets[-1].name}: {datasets[-1].description}", file=sys.stderr)
+        _print(f"{datasets[-1].name}: {datasets[-1].description}", sys.stderr)
     study = Study.of(datasets, options.condition, options.runs, options.seed, options.refine)
     runs = run_study(study, options.out, n_workers)
-    print(write_report(study, runs, options.out, n_workers))
-    print(f"\nThe report, with charts and significance tests: {options.out / 'report.md'}")
+    errors, report = write_report(study, runs, options.out, n_workers), options.out / "report.md"
+    _print(f"{errors}\n\nThe report, with charts and significance tests: {report}", sys.stdout)
+
+
+def _print(text: str, stream: TextIO) -> None:
+    """Print, with escapes for the characters that the stream's encoding lacks."""
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)

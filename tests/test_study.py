@@ -1,4 +1,9 @@
+import errno
+import io
+import os
 import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,8 +12,8 @@ import pandas as pd
 import pytest
 
 from neurodiverse.cli import main
-from neurodiverse.study import runner
-from neurodiverse.study.datasets import BUILT_IN, double_spiral, load_dataset
+from neurodiverse.study import folder, runner
+from neurodiverse.study.datasets import BUILT_IN, double_spiral, load_csv, load_dataset
 from neurodiverse.study.trial import run_trial
 
 SMALL = ["--dataset", "xor", "IRIS", "--condition", "All", "--condition", "jsi", "--runs", "2"]
@@ -22,8 +27,8 @@ def results(out):
     return pd.read_csv(out / "runs.csv").drop(columns="seconds")
 
 
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+def contents(out):
+    return {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +94,71 @@ def test_a_folder_of_format_1_opens(tmp_path, monkeypatch):
     monkeypatch.setattr(runner, "run_trial", lambda *_: pytest.fail("a finished run was repeated"))
     assert study(tmp_path / "old", "--dataset", "xor", "--condition", "JSI", "--runs", 1) == 0
     assert results(tmp_path / "old")["signature_evaluations"].tolist() == [30_000]
+
+
+def test_a_folder_of_format_1_continues_on_its_table(tmp_path):
+    shutil.copytree(Path(__file__).parent / "data" / "csv-study-format-1", tmp_path / "old")
+    table = ["--csv", tmp_path / "old" / "table.csv", "--target", "kind"]
+    first = tmp_path / "old" / "out" / "trials" / "0-0.json"
+    stored = first.read_bytes()
+    assert study(tmp_path / "old" / "out", *table, "--condition", "All", "--runs", 2) == 0
+    assert results(tmp_path / "old" / "out")["run"].tolist() == [0, 1]
+    assert first.read_bytes() == stored
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_of_two_studies_that_start_together_one_gets_the_folder(tmp_path, monkeypatch, has_links):
+    write = folder.write_document
+
+    def let_another_in_first(*arguments):
+        monkeypatch.setattr(folder, "write_document", write)
+        folder.Folder(tmp_path, {"seed": 1})
+        write(*arguments)
+
+    def refuse_to_link(*_):
+        raise OSError(errno.EPERM, "no links on this drive")
+
+    monkeypatch.setattr(folder, "write_document", let_another_in_first)
+    if not has_links:
+        monkeypatch.setattr(Path, "hardlink_to", refuse_to_link)
+    with pytest.raises(ValueError, match="seed 1, not 0"):
+        folder.Folder(tmp_path, {"seed": 0})
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["settings.json", "trials"]
+
+
+def test_a_study_keeps_out_of_a_folder_that_another_made_anew(tmp_path):
+    first = folder.Folder(tmp_path / "out", {"seed": 0})
+    shutil.rmtree(tmp_path / "out")
+    second = folder.Folder(tmp_path / "out", {"seed": 1})
+    with pytest.raises(ValueError, match="seed 1, not 0"):
+        first.save(0, 0, [])
+    assert second.load(0, 0) is None
+
+
+def test_studies_run_side_by_side_in_threads(finished, tmp_path):
+    outs = [tmp_path / "one", tmp_path / "two"]
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(lambda out: study(out, *SMALL), outs)) == [0, 0]
+    for out in outs:
+        pd.testing.assert_frame_equal(results(out), results(finished))
+
+
+def test_a_narrow_terminal_gets_escapes_and_files_get_utf_8(tmp_path, monkeypatch):
+    for name in ("stdout", "stderr"):
+        monkeypatch.setattr(sys, name, io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    path, out = tmp_path / "Łódź.csv", tmp_path / "Ж"
+    path.write_bytes(("x,kind\n" + "0.5,да\n1.5,нет\n" * 5).encode())
+    assert study(out, "--csv", path, "--target", "kind", "--condition", "All", "--runs", 1) == 0
+    assert rb"\u0141" + "ód".encode("cp1252") + rb"\u017a" in sys.stdout.buffer.getvalue()
+    assert "нет (5 rows)".encode() in (out / "report.md").read_bytes()
+    assert results(out)["dataset"].tolist() == ["Łódź"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, file names are always Unicode")
+def test_a_file_name_that_is_not_utf_8_can_be_written(tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9.csv")
+    path.write_text("x,kind\n" + "0.5,a\n1.5,b\n" * 5)
+    assert load_csv(path, "kind").name == "caf\ufffd"
 
 
 @pytest.mark.parametrize(

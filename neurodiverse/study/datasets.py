@@ -99,6 +99,11 @@ def load_dataset(name: str) -> Dataset:
 
 def load_csv(path: Path, target: str) -> Dataset:
     """Load a user's table, with its classes spaced evenly from 0 to 0.9."""
+    # Arguments keep the bytes that the locale could not decode, and no file can hold those.
+    stem, target = (
+        text.encode(errors="surrogateescape").decode(errors="replace")
+        for text in (path.stem, target)
+    )
     table = read_table(path, target)
     (n_rows, n_features), n_classes = table.features.shape, len(table.labels)
     if n_rows < N_FOLDS:
@@ -114,5 +119,5 @@ def load_csv(path: Path, target: str) -> Dataset:
     )
     if table.left_out:
         description += f" Left out, as constants, ids or free text: {', '.join(table.left_out)}."
-    name = f"{path.stem}.csv" if path.stem.lower() in BUILT_IN else path.stem
+    name = f"{stem}.csv" if stem.lower() in BUILT_IN else stem
     return Dataset(name, description, table.features, TOP * table.classes / (n_classes - 1))
