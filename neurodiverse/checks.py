@@ -7,7 +7,7 @@ from typing import Any
 import joblib
 import numpy as np
 from numpy.ma import MaskedArray
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Seed = int | np.random.SeedSequence | np.random.Generator | np.random.RandomState | None
 
@@ -62,21 +62,22 @@ def masked_as_nan(values: Any) -> Any:
     return values
 
 
-def as_floats(name: str, values: ArrayLike) -> NDArray[np.float32]:
-    """Convert to a contiguous float32 array of any shape."""
+def as_floats(name: str, values: ArrayLike, dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """Convert to a contiguous float array of any shape."""
     try:
         values = masked_as_nan(values)
-        if np.iscomplexobj(values):
-            raise TypeError("it is complex")
+        # NumPy would drop an imaginary part or a unit of time, and read NaT as a number.
+        if (found := np.asarray(values).dtype).kind in "cmM":
+            raise TypeError(f"it is {found}")
         with np.errstate(over="ignore"):
-            return np.ascontiguousarray(values, dtype=np.float32)
+            return np.ascontiguousarray(values, dtype=dtype)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
 
 
-def as_matrix(name: str, values: ArrayLike) -> NDArray[np.float32]:
-    """Convert to a float32 matrix that has rows and columns, and is finite."""
-    matrix = as_floats(name, values)
+def as_matrix(name: str, values: ArrayLike, dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """Convert to a float matrix that has rows and columns, and is finite."""
+    matrix = as_floats(name, values, dtype)
     if matrix.ndim != 2:
         raise ValueError(f"{name} must be 2-D, rows by columns, but has shape {matrix.shape}.")
     if matrix.size == 0:

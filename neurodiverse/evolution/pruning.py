@@ -56,7 +56,7 @@ def prune(network: Network, problem: Problem, *, tolerance: float = 0.02) -> Net
     Returns
     -------
     Network
-        A new one, which is recurrent if `network` is.
+        A new one, with the recurrence and scaling of `network`.
 
     Examples
     --------
@@ -136,7 +136,7 @@ def _batches(network: Network, removals: list[Indices]) -> list[list[Indices]]:
 
 def _without(network: Network, removals: list[Indices]) -> Population:
     """Return a copy of the network for each removal, less those links and idle neurons."""
-    trials = Population(network.genes, network.recurrent).take(np.zeros(len(removals), np.intp))
+    trials = Population([network]).take(np.zeros(len(removals), np.intp))
     for linked, links in zip(trials.genes.linked, removals, strict=True):
         linked.flat[links] = False
     drop_idle(trials.genes, network.recurrent)

@@ -1,4 +1,4 @@
-"""How pools, signatures and logbooks are stored, in checkpoints and in model files alike.
+"""How pools, signatures, scalings and logbooks are stored, in checkpoints and model files alike.
 
 A record's ``store`` turns an object into JSON values, its fields check such values when they are
 read, and its ``restore`` makes the object again. Import this module late: it loads pydantic.
@@ -19,6 +19,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from neurodiverse.evolution.pool import Pool
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS, FunctionSet
+from neurodiverse.network import Scaling
 
 Item = TypeVar("Item")
 Stored = dict[str, Any]
@@ -140,6 +141,24 @@ def _table_shapes(functions: FunctionSet) -> dict[str, tuple[int, ...]]:
         "activation_error": both[:1],
         "output_error": both[1:],
     }
+
+
+class ScalingRecord(Record):
+    """A `Scaling`."""
+
+    input_centre: Some[float]
+    input_scale: Some[Annotated[float, Field(gt=0)]]
+    output_centre: Some[float]
+    output_scale: Some[Annotated[float, Field(gt=0)]]
+
+    @staticmethod
+    def store(scaling: Scaling | None) -> Stored:
+        """Return the field ``scaling`` of some networks, which is left out if they have none."""
+        return {"scaling": asdict(scaling)} if scaling else {}
+
+    def restore(self) -> Scaling:
+        """Return the scaling."""
+        return Scaling(**{name: tuple(numbers) for name, numbers in self})
 
 
 class _Generation(Record):

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -47,7 +48,11 @@ def trace(model: Any, detail: Detail) -> Graph:
 def _trace_network(network: Network, detail: Detail) -> Graph:
     inputs = [Term("input", position) for position in range(network.n_inputs)]
     outputs, state = run_step(network, inputs)
-    return _plain_graph(network, outputs, "y", state)
+    graph = _plain_graph(network, outputs, "y", state)
+    if network.scaling:  # an output's scale decides how many digits its offset needs
+        scales = zip(graph.targets, network.scaling.output_scale, strict=True)
+        return graph._replace(targets=[replace(y, scale=scale) for y, scale in scales])
+    return graph
 
 
 @trace.register

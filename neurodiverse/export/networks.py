@@ -25,6 +25,16 @@ def without_overflow(outputs: Sequence[Value]) -> list[Any]:
 
 def run_step(network: Network, inputs: Sequence[Value]) -> tuple[list[Value], list[Term]]:
     """Return a network's outputs and, if it is recurrent, the state for its next step."""
+    if not (scaling := network.scaling):
+        return _run_neurons(network, inputs)
+    columns = zip(inputs, scaling.input_centre, scaling.input_scale, strict=True)
+    scaled = [x if (c, s) == (0, 1) else (x - c) / s for x, c, s in columns]
+    outputs, state = _run_neurons(network, scaled)
+    targets = zip(outputs, scaling.output_centre, scaling.output_scale, strict=True)
+    return [y * scale + centre for y, centre, scale in targets], state
+
+
+def _run_neurons(network: Network, inputs: Sequence[Value]) -> tuple[list[Value], list[Term]]:
     if not network.recurrent:
         return run_genes(network.genes, inputs, count())[0], []
     genes = network.genes.map(np.copy)

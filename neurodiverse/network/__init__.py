@@ -16,6 +16,7 @@ from neurodiverse.network.losses import Loss
 from neurodiverse.network.network import Network, Population, take_from_both
 from neurodiverse.network.objective import Decay
 from neurodiverse.network.refinement import refine_genes
+from neurodiverse.network.scaling import Scaling
 from neurodiverse.network.tiles import Rows, make_rows
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "Network",
     "Population",
     "Rows",
+    "Scaling",
     "blank_genes",
     "descend",
     "dimensions",

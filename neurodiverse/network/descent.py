@@ -59,7 +59,7 @@ def descend(
     """
     n_tiles = min(descent.batch_tiles, len(rows.inputs))
     inputs, targets, weights = (aligned_zeros(n_tiles, *array.shape[1:]) for array in rows[:3])
-    batch = Rows(inputs, targets, weights, rows.loss)
+    batch = rows._replace(inputs=inputs, targets=targets, weights=weights)
     objective = blank_objective(genes, batch, decay)
     vectors = np.zeros((4, len(objective.places)), np.float32)
     normals = rng.standard_normal(64 * WIDTH, np.float32)

@@ -1,7 +1,7 @@
 """Losses, each a compiled routine that gives a tile's loss and its slopes by the outputs.
 
-A loss takes a tile's outputs `z` and targets `t`, both with `n` rows, and its rows' weights. It
-stores the weighted slopes, and returns each row's loss.
+A loss takes a tile's outputs `z` and targets `t`, both with `n` rows, its rows' weights and its
+outputs' units. It stores the weighted slopes, and returns each row's loss.
 """
 
 import functools
@@ -14,24 +14,31 @@ from neurodiverse.functions.routines import FLOATS, STRIP
 from neurodiverse.jit import Routine, inline, routine
 from neurodiverse.simd import Lanes, lane_sum, load, part, skip_values, store
 
-Loss = Literal["squared", "log"]
+Loss = Literal["squared", "log", "squared_in_units"]
 
 _WIDTH = 32
 
 
 @inline
-def squared(z: Lanes, t: Lanes, n: int, weight: Lanes, slopes: Any) -> Lanes:
-    """Return the mean squared error over the outputs."""
+def squared(z: Lanes, t: Lanes, n: int, weight: Lanes, units: Any, slopes: Any) -> Lanes:
+    """Return the mean squared error over the outputs. Units of 1 cost nothing here."""
+    return squared_in_units(z, t, n, weight, None, slopes)
+
+
+@inline
+def squared_in_units(z: Lanes, t: Lanes, n: int, weight: Lanes, units: Any, slopes: Any) -> Lanes:
+    """Return the mean squared error, with each output's miss multiplied by its unit."""
     total = 0.0
     for i in range(n):
-        miss = z[i] - t[i]
-        store(slopes, i, miss * weight * (2 / n))
+        unit = 1.0 if units is None else units[i]
+        miss = (z[i] - t[i]) * unit
+        store(slopes, i, miss * unit * weight * (2 / n))
         total += miss * miss
     return total * (1 / n)
 
 
 @inline
-def log(z: Lanes, t: Lanes, n: int, weight: Lanes, slopes: Any) -> Lanes:
+def log(z: Lanes, t: Lanes, n: int, weight: Lanes, units: Any, slopes: Any) -> Lanes:
     """Return the cross-entropy of a softmax; a single output competes with a logit of 0."""
     top = np.maximum(z[0], 0.0) if n == 1 else z[0]
     for i in range(1, n):
@@ -49,7 +56,7 @@ def log(z: Lanes, t: Lanes, n: int, weight: Lanes, slopes: Any) -> Lanes:
     return loss + np.log(total)
 
 
-LOSSES = {"squared": squared, "log": log}
+LOSSES = {"squared": squared, "log": log, "squared_in_units": squared_in_units}
 
 
 @functools.cache
@@ -66,6 +73,7 @@ def loss_routine(number: int) -> Routine:
         n: int,
         targets: Any,
         weights: Any,
+        units: Any,
         total: Any,
     ) -> None:
         losses: Lanes = 0.0
@@ -73,10 +81,10 @@ def loss_routine(number: int) -> Routine:
         while first < n_rows:
             rows, t = part(tiles, n_values, first, _WIDTH), part(targets, n, first, _WIDTH)
             weight = part(weights, 1, first, _WIDTH)[0]
-            each = loss(skip_values(rows, outputs), t, n, weight, skip_values(rows, slopes))
+            each = loss(skip_values(rows, outputs), t, n, weight, units, skip_values(rows, slopes))
             losses += np.where(weight > 0, weight * each, 0.0)  # spare lanes may hold anything
             first += _WIDTH
         total[0] += lane_sum(losses)
 
-    signature = types.void(*STRIP, *[types.intp] * 3, FLOATS, FLOATS, types.CPointer(types.float64))
+    signature = types.void(*STRIP, *[types.intp] * 3, *[FLOATS] * 3, types.CPointer(types.float64))
     return routine(signature, add_loss, around=loss)

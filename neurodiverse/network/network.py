@@ -12,7 +12,6 @@ from neurodiverse.functions.custom import recipes, revive
 from neurodiverse.jit import kernel
 from neurodiverse.network.evaluator import predict
 from neurodiverse.network.genes import (
-    Floats,
     Genes,
     Indices,
     check_layout,
@@ -22,6 +21,7 @@ from neurodiverse.network.genes import (
     join_genes,
     live_links,
 )
+from neurodiverse.network.scaling import Numbers, Scaling
 from neurodiverse.network.steps import Stepper, predict_sequences
 
 
@@ -29,17 +29,25 @@ class _Networks:
     """What a network and a population share: checked genes."""
 
     _recurrent = False
+    _scaling: Scaling | None = None
 
-    def __init__(self, genes: Genes, recurrent: bool = False) -> None:
+    def __init__(self, genes: Genes, recurrent: bool, scaling: Scaling | None) -> None:
         check_layout(genes)
-        self._genes, self._recurrent = genes, recurrent
+        self._genes, self._recurrent, self._scaling = genes, recurrent, scaling
         if recurrent and self.n_inputs < 1:
             raise ValueError("Recurrent genes need an input, and one more for each hidden slot.")
+        if scaling:
+            scaling.check_ends(self.n_inputs, self.n_outputs)
 
     @property
     def recurrent(self) -> bool:
         """Whether the genes' last inputs are what the hidden slots emitted a step earlier."""
         return self._recurrent
+
+    @property
+    def scaling(self) -> Scaling | None:
+        """How inputs and outputs are converted from and to your units; None if they are not."""
+        return self._scaling
 
     @property
     def genes(self) -> Genes:
@@ -57,12 +65,22 @@ class _Networks:
         """The number of outputs."""
         return dimensions(self.genes)[2]
 
-    def _predict(self, inputs: Floats, lengths: ArrayLike | None) -> Floats:
+    @property
+    def _dtype(self) -> type:
+        """What holds the user's numbers: float32 could not tell 1.7e9 from 1.7e9 + 1."""
+        return np.float64 if self._scaling else np.float32
+
+    def _predict(self, inputs: NDArray[Any], lengths: ArrayLike | None) -> Numbers:
         if inputs.shape[2] != self.n_inputs:
             raise ValueError(f"X has {inputs.shape[2]} columns, but needs {self.n_inputs}.")
+        if self._scaling:
+            scaled = self._scaling.scale_inputs(inputs).reshape(-1, self.n_inputs)
+            inputs = as_matrix("X", scaled).reshape(inputs.shape)
         if self._recurrent:
-            return predict_sequences(self.genes, inputs, as_lengths(lengths, inputs.shape[1]))
-        return predict(self.genes, inputs)
+            outputs = predict_sequences(self.genes, inputs, as_lengths(lengths, inputs.shape[1]))
+        else:
+            outputs = predict(self.genes, inputs)
+        return self._scaling.unscale_outputs(outputs) if self._scaling else outputs
 
     def __getstate__(self) -> dict[str, Any]:
         # Another process may lack the user's functions, or have them under other numbers.
@@ -93,12 +111,16 @@ class Network(_Networks):
     genes : Genes
         The genes of exactly one network.
     recurrent : bool, default False
+    scaling : Scaling, optional
+        Such as ``problem.scaling`` of a `Supervised`.
     """
 
     _stepper: Stepper | None = None
 
-    def __init__(self, genes: Genes, recurrent: bool = False) -> None:
-        super().__init__(genes, recurrent)
+    def __init__(
+        self, genes: Genes, recurrent: bool = False, scaling: Scaling | None = None
+    ) -> None:
+        super().__init__(genes, recurrent, scaling)
         if len(genes.active) != 1:
             raise ValueError(f"A Network takes the genes of one network, not {len(genes.active)}.")
 
@@ -122,7 +144,7 @@ class Network(_Networks):
         """The names of each output neuron's activation and output function."""
         return [self._pair(neuron) for neuron in range(-self.n_outputs, 0)]
 
-    def predict(self, X: ArrayLike, lengths: ArrayLike | None = None) -> Floats:
+    def predict(self, X: ArrayLike, lengths: ArrayLike | None = None) -> Numbers:
         """Run the network. A recurrent one takes the rows as steps, and starts with no memory.
 
         Parameters
@@ -133,12 +155,13 @@ class Network(_Networks):
 
         Returns
         -------
-        float32 array of shape (n_rows, n_outputs)
+        array of shape (n_rows, n_outputs)
+            float32, or float64 if the network has a `scaling`.
         """
-        outputs: Floats = self._predict(as_matrix("X", X)[None], lengths)[0]
+        outputs: Numbers = self._predict(as_matrix("X", X, self._dtype)[None], lengths)[0]
         return outputs
 
-    def step(self, x: ArrayLike) -> Floats:
+    def step(self, x: ArrayLike) -> Numbers:
         """Run the network on one row, quickly. A recurrent one remembers until `reset`.
 
         Threads may share a network; a recurrent one has one memory for all of them.
@@ -149,10 +172,11 @@ class Network(_Networks):
 
         Returns
         -------
-        float32 array of shape (n_outputs,)
+        array of shape (n_outputs,)
+            Of the same dtype as from `predict`.
         """
         if self._stepper is None:
-            self._stepper = Stepper(self.genes, self.n_inputs)
+            self._stepper = Stepper(self.genes, self.n_inputs, self.scaling, self._dtype)
         return self._stepper.step(x)
 
     def reset(self) -> None:
@@ -168,7 +192,7 @@ class Network(_Networks):
         return ACTIVATIONS[activation].name, OUTPUTS[output].name
 
     def __repr__(self) -> str:
-        kind = "recurrent, " * self.recurrent
+        kind = "recurrent, " * self.recurrent + "scaled, " * bool(self.scaling)
         hidden, outputs = (
             ", ".join(f"{output}({activation})" for activation, output in pairs)
             for pairs in (self.hidden_pairs, self.output_pairs)
@@ -180,7 +204,7 @@ class Network(_Networks):
 
 
 class Population(_Networks):
-    """Networks with the same inputs, hidden slots and outputs, held as arrays.
+    """Networks with the same inputs, hidden slots, outputs and scaling, held as arrays.
 
     It reads like a list: an item is a `Network` with its own copy of the genes.
 
@@ -189,7 +213,8 @@ class Population(_Networks):
     genes : Genes, or iterable of Network or Population
         Networks are copied and joined, in order. Those with fewer hidden slots get empty ones.
     recurrent : bool, default False
-        Joined networks bring their own.
+    scaling : Scaling, optional
+        Joined networks bring their own recurrence and scaling.
 
     Examples
     --------
@@ -202,15 +227,18 @@ class Population(_Networks):
     """
 
     def __init__(
-        self, genes: "Genes | Iterable[Network | Population]", recurrent: bool = False
+        self,
+        genes: "Genes | Iterable[Network | Population]",
+        recurrent: bool = False,
+        scaling: Scaling | None = None,
     ) -> None:
         if not isinstance(genes, Genes):
             parts = _joinable(genes)
-            if recurrent and not parts[0].recurrent:
-                raise ValueError("recurrent=True does not suit these feed-forward networks.")
-            recurrent = parts[0].recurrent
+            if recurrent > parts[0].recurrent or scaling not in (None, parts[0].scaling):
+                raise ValueError("Joined networks keep their own recurrence and scaling.")
+            recurrent, scaling = parts[0].recurrent, parts[0].scaling
             genes = join_genes([part.genes for part in parts], recurrent)
-        super().__init__(genes, recurrent)
+        super().__init__(genes, recurrent, scaling)
 
     def __len__(self) -> int:
         return len(self.genes.active)
@@ -226,7 +254,9 @@ class Population(_Networks):
         if positions.ndim:
             return self.take(positions)
         one = slice(int(positions), int(positions) + 1)
-        return Network(self.genes.map(lambda array: array[one].copy()), self.recurrent)
+        return Network(
+            self.genes.map(lambda array: array[one].copy()), self.recurrent, self.scaling
+        )
 
     def __iter__(self) -> Iterator[Network]:
         return (self[index] for index in range(len(self)))
@@ -255,10 +285,10 @@ class Population(_Networks):
         return self.like(self.genes.map(lambda array: array.take(positions, axis=0)))
 
     def like(self, genes: Genes) -> "Population":
-        """Return a population of other genes, which is recurrent if this one is."""
-        return Population(genes, self.recurrent)
+        """Return a population of other genes, with this one's recurrence and scaling."""
+        return Population(genes, self.recurrent, self.scaling)
 
-    def predict(self, X: ArrayLike, lengths: ArrayLike | None = None) -> Floats:
+    def predict(self, X: ArrayLike, lengths: ArrayLike | None = None) -> Numbers:
         """Run every network, on shared rows or each on its own.
 
         Parameters
@@ -269,14 +299,15 @@ class Population(_Networks):
 
         Returns
         -------
-        float32 array of shape (n_networks, n_rows, n_outputs)
+        array of shape (n_networks, n_rows, n_outputs)
+            Of the same dtype as from `Network.predict`.
         """
-        inputs = as_floats("X", X)
+        inputs = as_floats("X", X, self._dtype)
         if inputs.ndim != 3:
-            return self._predict(as_matrix("X", inputs)[None], lengths)
+            return self._predict(as_matrix("X", inputs, self._dtype)[None], lengths)
         if len(inputs) != len(self):
             raise ValueError(f"X holds rows for {len(inputs)} networks, but there are {len(self)}.")
-        as_matrix("X", inputs.reshape(-1, inputs.shape[2]))
+        as_matrix("X", inputs.reshape(-1, inputs.shape[2]), self._dtype)
         return self._predict(inputs, lengths)
 
 
@@ -294,6 +325,11 @@ def _joinable(networks: Iterable[Network | Population]) -> Sequence[Network | Po
                     f"Cannot join these networks: item 0 has {name}={getattr(parts[0], name)}, "
                     f"but item {position} has {name}={getattr(part, name)}."
                 )
+        if part.scaling != parts[0].scaling:
+            raise ValueError(
+                f"Cannot join these networks: items 0 and {position} scale their inputs or outputs "
+                "differently, since they were evolved on different data. Keep them in a list."
+            )
     return parts
 
 

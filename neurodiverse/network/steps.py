@@ -12,9 +12,10 @@ from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike
 
 from neurodiverse.checks import NotFiniteError, masked_as_nan
-from neurodiverse.jit import helper, kernel
+from neurodiverse.jit import helper, inline, kernel
 from neurodiverse.network.genes import Floats, Genes, Indices, blank_genes, dimensions
 from neurodiverse.network.plan import Plan, blank_plan, count_values, forward, make_plan
+from neurodiverse.network.scaling import Doubles, Numbers, Scaling
 from neurodiverse.simd import WIDTH, aligned_zeros, flush_denormals, load, restore_denormals, store
 from neurodiverse.simd.parcels import Parcel, packaging
 
@@ -25,19 +26,24 @@ class Steps(NamedTuple):
     genes: Genes
     plan: Plan
     tiles: Floats  # (n_networks, n_values, WIDTH)
-    inputs: Floats  # (n_networks, n_lanes, n_inputs), without the memory
-    outputs: Floats  # (n_networks, n_lanes, n_outputs)
+    inputs: Doubles  # (n_networks, n_lanes, n_inputs), without the memory
+    outputs: Doubles  # (n_networks, n_lanes, n_outputs)
+    scaling: Doubles  # (2, n_inputs + n_outputs): centres and scales; or no rows
 
 
-def blank_steps(genes: Genes, n_inputs: int, n_lanes: int) -> Steps:
+def blank_steps(genes: Genes, n_inputs: int, n_lanes: int, scaling: Scaling | None = None) -> Steps:
     """Return networks before their first step, each with at most `WIDTH` lanes."""
-    n_networks = len(genes.active)
+    n_networks, table = len(genes.active), np.zeros((0, 0))
+    if scaling:
+        centres = scaling.input_centre + scaling.output_centre
+        table = np.array([centres, scaling.input_scale + scaling.output_scale], np.float64)
     return Steps(
         genes,
         blank_plan(genes),
         aligned_zeros(n_networks, count_values(genes), WIDTH),
-        np.zeros((n_networks, n_lanes, n_inputs), np.float32),
-        np.zeros((n_networks, n_lanes, dimensions(genes)[2]), np.float32),
+        np.zeros((n_networks, n_lanes, n_inputs)),
+        np.zeros((n_networks, n_lanes, dimensions(genes)[2])),
+        table,
     )
 
 
@@ -46,7 +52,16 @@ def example_steps() -> Steps:
     addresses, floats = np.zeros(1, np.intp), np.zeros((1, 1, 1), np.float32)
     counts = np.zeros((1, 1), np.int32)
     plan = Plan(addresses, addresses, addresses, counts, counts, counts[None])
-    return Steps(blank_genes(1, 1, 1, 1), plan, floats, floats, floats)
+    doubles = np.zeros((1, 1, 1))
+    return Steps(blank_genes(1, 1, 1, 1), plan, floats, doubles, doubles, doubles[0])
+
+
+@inline
+def _scale_input(steps: Steps, network: int, lane: int, column: int) -> np.float32:
+    x = steps.inputs[network, lane, column]
+    if len(steps.scaling):
+        x = (x - steps.scaling[0, column]) / steps.scaling[1, column]
+    return np.float32(x)
 
 
 @helper
@@ -57,14 +72,17 @@ def advance(steps: Steps, network: int) -> None:
     _, n_lanes, n_inputs = steps.inputs.shape
     for lane in range(n_lanes):
         for column in range(n_inputs):
-            tile[column, lane] = steps.inputs[network, lane, column]
+            tile[column, lane] = _scale_input(steps, network, lane, column)
     make_plan(genes, network, steps.plan, 0)
     forward(genes, network, steps.plan, 0, steps.tiles[network:], n_lanes, 0)
     for slot in range(first_hidden - n_inputs):
         store(tile, n_inputs + slot, load(tile, first_hidden + slot))
     for lane in range(n_lanes):
         for output in range(n_outputs):
-            steps.outputs[network, lane, output] = tile[first_hidden + max_hidden + output, lane]
+            y = np.float64(tile[first_hidden + max_hidden + output, lane])
+            if len(steps.scaling):
+                y = y * steps.scaling[1, n_inputs + output] + steps.scaling[0, n_inputs + output]
+            steps.outputs[network, lane, output] = y
 
 
 def predict_sequences(genes: Genes, inputs: Floats, lengths: Indices) -> Floats:
@@ -109,7 +127,7 @@ def _run_sequences(
 
 
 @helper
-def _copy(target: Floats, source: Floats) -> None:
+def _copy(target: Numbers, source: Numbers) -> None:
     for i in range(len(target)):
         target[i] = source[i]
 
@@ -117,14 +135,15 @@ def _copy(target: Floats, source: Floats) -> None:
 class Stepper:
     """One network's steps, called from Python with as little delay as can be."""
 
-    def __init__(self, genes: Genes, n_inputs: int) -> None:
-        self._steps = blank_steps(genes, n_inputs, 1)
-        self._inputs: Floats = self._steps.inputs[0, 0]
-        self._outputs: Floats = self._steps.outputs[0, 0]
+    def __init__(self, genes: Genes, n_inputs: int, scaling: Scaling | None, dtype: type) -> None:
+        self._steps = blank_steps(genes, n_inputs, 1, scaling)
+        self._dtype: np.dtype[np.floating] = np.dtype(dtype)
+        self._inputs: Doubles = self._steps.inputs[0, 0]
+        self._outputs: Doubles = self._steps.outputs[0, 0]
         self._parcel = _wrap(self._steps)
         self._lock = threading.Lock()  # all callers share the arrays
 
-    def step(self, x: ArrayLike) -> Floats:
+    def step(self, x: ArrayLike) -> Numbers:
         """Return the outputs for one row of inputs."""
         with self._lock:
             try:
@@ -133,7 +152,7 @@ class Stepper:
             except (TypeError, ValueError):
                 fits = False
             if fits and _step(self._parcel):
-                return self._outputs.copy()
+                return self._outputs.astype(self._dtype)
         kind = NotFiniteError if fits else ValueError
         raise kind(f"x must be finite numbers of shape {self._inputs.shape}, not {x!r}.")
 
@@ -150,7 +169,7 @@ _wrap, _unwrap = packaging(example_steps())
 def _step(parcel: Parcel) -> bool:
     steps = _unwrap(parcel)
     for column in range(steps.inputs.shape[2]):
-        if not np.isfinite(steps.inputs[0, 0, column]):
+        if not np.isfinite(_scale_input(steps, 0, 0, column)):
             return False
     mode = flush_denormals()
     advance(steps, 0)

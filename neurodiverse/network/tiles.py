@@ -18,13 +18,15 @@ class Rows(NamedTuple):
     targets: Floats  # (n_tiles, n_outputs, WIDTH)
     weights: Floats  # (n_tiles, WIDTH); they add up to 1, and spare lanes have none
     loss: int  # its position in LOSSES
+    units: Floats  # (n_outputs,): for the loss "squared_in_units"
 
 
 def make_rows(inputs: Floats, targets: Floats, weights: NDArray[np.floating], loss: Loss) -> Rows:
     """Tile matrices of inputs and targets, and a vector of weights."""
     shares = aligned_zeros(count_tiles(len(weights)), WIDTH)
     shares.ravel()[: len(weights)] = weights / weights.sum(dtype=np.float64)
-    return Rows(tile_rows(inputs), tile_rows(targets), shares, list(LOSSES).index(loss))
+    units = np.ones(targets.shape[1], np.float32)
+    return Rows(tile_rows(inputs), tile_rows(targets), shares, list(LOSSES).index(loss), units)
 
 
 @inline
@@ -57,7 +59,7 @@ def add_loss(
 ) -> None:
     """Add the loss of some working tiles to ``total[0]``, and store its slopes in them."""
     layout = (n_rows, tiles.shape[1], outputs, slopes, rows.targets.shape[1])
-    call(address, (tiles, *layout, rows.targets[start], rows.weights[start], total))
+    call(address, (tiles, *layout, rows.targets[start], rows.weights[start], rows.units, total))
 
 
 def tile_rows(matrix: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from neurodiverse.evolution.records import Name, Record, Size, Some, Stored, require
+from neurodiverse.evolution.records import Name, Record, ScalingRecord, Size, Some, Stored, require
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.network import Floats, Genes, Network, blank_genes, live_links
 from neurodiverse.saving.functions import ModelFile, store_functions
@@ -70,6 +70,7 @@ class NetworkRecord(Record):
 
     n_inputs: Size
     recurrent: bool = False
+    scaling: ScalingRecord | None = None
     hidden: Annotated[list[_Neuron | None], Field(fail_fast=True)]
     outputs: Some[_Neuron]
 
@@ -90,6 +91,7 @@ class NetworkRecord(Record):
         return {
             "n_inputs": n_inputs,
             "recurrent": bool(network.recurrent),
+            **ScalingRecord.store(network.scaling),
             "hidden": [stored(i) if active[i] else None for i in np.flatnonzero(slots).tolist()],
             "outputs": list(map(stored, range(len(slots), len(live)))),
         }
@@ -124,7 +126,7 @@ def _restore(record: NetworkRecord) -> Network:
     for position, neuron in enumerate([*record.hidden, *record.outputs]):
         if neuron is not None:
             neuron.place(genes, position, record.first_hidden + min(position, n_hidden))
-    return Network(genes, record.recurrent)
+    return Network(genes, record.recurrent, record.scaling.restore() if record.scaling else None)
 
 
 def _short(values: Floats) -> list[float]:
