@@ -13,7 +13,7 @@ def repair(population: Population, space: SearchSpace) -> Population:
     """
     space.check_shapes(population)
     _repair(population.genes, space.rules)
-    return Population(population.genes, space.recurrent)
+    return Population(population.genes, space.recurrent, space.scaling)
 
 
 @kernel

@@ -11,7 +11,7 @@ from neurodiverse.checks import check_integer
 from neurodiverse.evolution.pool import Pool
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.jit import inline
-from neurodiverse.network import Genes, Population, blank_genes, dimensions
+from neurodiverse.network import Genes, Population, Scaling, blank_genes, dimensions
 
 MAX_MEMORY = 4_000_000_000
 """The most bytes that a run's networks may take."""
@@ -55,6 +55,8 @@ class SearchSpace:
         Let every neuron also read what each hidden neuron emitted a step earlier.
     reflexes : bool, default False
         Start the outputs as suits control: linear, steep, and often linked to the inputs.
+    scaling : Scaling, optional
+        What the networks carry, such as ``problem.scaling`` of a `Supervised`.
     """
 
     n_inputs: int
@@ -65,6 +67,7 @@ class SearchSpace:
     linear_outputs: bool = False
     recurrent: bool = False
     reflexes: bool = False
+    scaling: Scaling | None = None
 
     def __post_init__(self) -> None:
         for name in ("n_inputs", "n_outputs", "min_hidden"):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurodiverse.jit import helper, kernel
-from neurodiverse.network import OVERFLOW, Floats, Genes, Indices
+from neurodiverse.network import OVERFLOW, Indices, Network, Population
 from neurodiverse.network.steps import Steps, advance, blank_steps, example_steps
 from neurodiverse.simd import flush_denormals, restore_denormals
 from neurodiverse.simd.parcels import Parcel, packaging
@@ -100,10 +100,14 @@ class Agents(NamedTuple):
 
 
 def blank_agents(
-    genes: Genes, n_episodes: int, observations: Observations, actions: Choice | Range
+    networks: Network | Population,
+    n_episodes: int,
+    observations: Observations,
+    actions: Choice | Range,
 ) -> Agents:
     """Return agents at the start of their episodes."""
-    return _agents(blank_steps(genes, observations.centre.size, n_episodes), observations, actions)
+    steps = blank_steps(networks.genes, observations.centre.size, n_episodes, networks.scaling)
+    return _agents(steps, observations, actions)
 
 
 def _agents(steps: Steps, observations: Observations, actions: Choice | Range) -> Agents:
@@ -150,7 +154,7 @@ def act(parcel: Parcel) -> bool:
 
 
 @helper
-def _decide(agents: Agents, episode: int, outputs: Floats) -> None:
+def _decide(agents: Agents, episode: int, outputs: Doubles) -> None:
     amounts, best = agents.amounts[episode], 0
     for i in range(len(outputs)):
         amounts[i] = outputs[i] if abs(outputs[i]) < OVERFLOW else 0.0

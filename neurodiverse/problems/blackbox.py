@@ -54,7 +54,7 @@ class BlackBox(ABC):
         check_fit(self, population)
         n_samples = (10 if self.noisy else 1) if n_samples is None else n_samples
         check_integer("n_samples", n_samples, 1)
-        networks = Population(population.genes, population.recurrent)
+        networks = Population([population])
         errors = self.sample(networks, draw_seeds(n_samples, as_generator(random_state)))
         return np.asarray(errors.mean(axis=1))
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from neurodiverse.network import Genes, blank_genes
+from neurodiverse.network import Genes, Population, blank_genes
 from neurodiverse.problems.agents import UNBOUNDED, Doubles, Range
 from neurodiverse.problems.environments import Stock
 from neurodiverse.problems.episodes import Episodes
@@ -90,7 +90,7 @@ def _player(
         ends = np.clip([rest - amplitudes, rest + amplitudes], *bounds).astype(declared.low.dtype)
         actions = Range(*(end.reshape(declared.low.shape) for end in ends))
         with stock.lend(_N_POLICIES) as envs, np.errstate(all="ignore"):
-            episodes = Episodes(genes, 1, observations, actions, limit)
+            episodes = Episodes(Population(genes), 1, observations, actions, limit)
             totals = episodes.play_apart(envs, [i // 2 for i in range(_N_POLICIES)])
         return np.where(np.isfinite(totals), totals, -UNBOUNDED)
 

@@ -138,7 +138,7 @@ class Control(BlackBox):
 
     def _play(self, networks: Population, seeds: Sequence[int]) -> Errors:
         rules = self._observations, self._actions, self._limit
-        episodes = Episodes(networks.genes, len(seeds), *rules)
+        episodes = Episodes(networks, len(seeds), *rules)
         if self._vector_spec is None:
             with self._stock.lend(len(episodes)) as envs:
                 totals = episodes.play_apart(envs, list(seeds) * len(networks))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from neurodiverse.network import Genes
+from neurodiverse.network import Population
 from neurodiverse.problems.agents import (
     Choice,
     Doubles,
@@ -22,13 +22,13 @@ class Episodes:
 
     def __init__(
         self,
-        genes: Genes,
+        networks: Population,
         n_each: int,
         observations: Observations,
         actions: Choice | Range,
         limit: int,
     ) -> None:
-        self._agents = blank_agents(genes, n_each, observations, actions)
+        self._agents = blank_agents(networks, n_each, observations, actions)
         self._parcel, self._actions, self._limit = wrap(self._agents), actions, limit
         self._seen = self._agents.observations.reshape(len(self), *observations.centre.shape)
         self._penalties = np.zeros(len(self))

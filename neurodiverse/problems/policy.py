@@ -32,7 +32,7 @@ class Policy:
         if (network.n_inputs, network.n_outputs) != wanted:
             raise ValueError(f"The policy needs {wanted} inputs and outputs, unlike {network}.")
         self.network, self.observations, self.actions = network, observations, actions
-        self._agents = blank_agents(network.genes, 1, observations, actions)
+        self._agents = blank_agents(network, 1, observations, actions)
         self._parcel, self._shape = wrap(self._agents), observations.centre.shape
         self._observation = self._agents.observations.reshape(self._shape)
         self._lock = threading.Lock()  # all callers share the arrays
