@@ -198,7 +198,7 @@ def test_a_noisy_problem_resumes(path):
         (lambda text: "a,b\n1,2\n", "not a neurodiverse checkpoint"),
         (lambda text: text[:-50], "damaged"),
         (lambda text: text.replace('"nevals": 12', '"nevals": 13'), "checksum"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "Upgrade"),
     ],
 )
 def test_any_other_file_is_refused_and_kept(path, damage, message):

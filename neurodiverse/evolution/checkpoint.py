@@ -14,7 +14,7 @@ from neurodiverse.evolution.state import Result
 from neurodiverse.problems import Supervised, threaded
 from neurodiverse.storage import prepare_to_write, read_sealed, seal, write_atomically
 
-_KIND, _FORMAT = "checkpoint", 1
+_KIND, _FORMAT = "checkpoint", 2
 _REST = 20  # times as long as a write took must pass before the next
 _N_RESCORED = 8
 
@@ -69,7 +69,9 @@ class Checkpoint:
     def _scores_differ(self, state: Result) -> bool:
         """Score a few stored networks again, since a user's problem may hide what it depends on."""
         problem, evaluate = self._settings.problem, self._settings.evaluate
-        if state.is_noisy or (type(problem) is Supervised and evaluate == problem.evaluate):
+        is_table = type(problem) is Supervised and evaluate == problem.evaluate
+        # A table's digest is of float32 numbers, which miss changes that a scaled network sees.
+        if state.is_noisy or (is_table and not state.population.scaling):
             return False
         chosen = np.unique(np.linspace(0, len(state.errors) - 1, _N_RESCORED).astype(int))
         with threaded(evaluate, None) as score:

@@ -25,7 +25,11 @@ def first_generation(
     rng: np.random.Generator,
 ) -> Result:
     """Start a run."""
-    population = repair(toolbox.population(size, space, rng), space)
+    population = toolbox.population(size, space, rng)
+    space.check_shapes(population)
+    if population.scaling != space.scaling:  # the user's own networks keep their meaning
+        space = replace(space, scaling=population.scaling)
+    population = repair(population, space)
     errors, n_scored, is_noisy = referee.judge(population, None, rng)
     order = best_first(errors)
     state = Result(population.take(order), errors[order], space, signature, rng, is_noisy=is_noisy)

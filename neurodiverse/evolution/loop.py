@@ -28,6 +28,7 @@ from neurodiverse.problems import (
     check_problem,
     is_sampled,
     sampling,
+    scaling_of,
     threaded,
 )
 from neurodiverse.problems.clock import CLOCK
@@ -120,7 +121,9 @@ def evolve(
     everything = _full_pool(functions, signature)
     sizes = problem.n_inputs, problem.n_outputs, min_hidden, max_hidden
     acts = isinstance(problem, BlackBox) and problem.outputs_are_actions
-    space = SearchSpace(*sizes, everything, recurrent=bool(recurrent), reflexes=acts)
+    space = SearchSpace(
+        *sizes, everything, recurrent=bool(recurrent), reflexes=acts, scaling=scaling_of(problem)
+    )
     space.check_size(population_size)
     toolbox = completed(Toolbox() if toolbox is None else toolbox)
     rng, is_seeded = as_generator(random_state), random_state is not None
@@ -145,7 +148,9 @@ def evolve(
     if file:
         file.write(state)
     if state.error >= WORST:
-        raise ValueError("No network had a finite error. Are the inputs and targets scaled?")
+        raise ValueError(
+            f"No network had a finite error below {WORST:.2g}. Scale down a loss or y that large."
+        )
     return state
 
 

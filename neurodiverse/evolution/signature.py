@@ -24,6 +24,7 @@ from neurodiverse.problems import (
     draw_seeds,
     is_sampled,
     sampling,
+    scaling_of,
     threaded,
 )
 
@@ -144,7 +145,7 @@ def sample_signature(
     check_integer("n_trials", n_trials, 1)
     pool = Pool.full(functions)
     sizes = problem.n_inputs, problem.n_outputs, min_hidden, max_hidden
-    space = SearchSpace(*sizes, pool, recurrent=bool(recurrent))
+    space = SearchSpace(*sizes, pool, recurrent=bool(recurrent), scaling=scaling_of(problem))
     rng = as_generator(random_state)
 
     winners, usage, errors = [], [], []

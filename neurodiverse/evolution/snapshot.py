@@ -15,6 +15,7 @@ from neurodiverse.evolution.records import (
     Output,
     PoolRecord,
     Record,
+    ScalingRecord,
     SignatureRecord,
     Size,
     Some,
@@ -124,6 +125,7 @@ class Snapshot(Record):
     logbook: LogbookRecord
     errors: _Array
     is_noisy: bool = False
+    scaling: ScalingRecord | None = None
     population: _Population
 
     @staticmethod
@@ -137,6 +139,7 @@ class Snapshot(Record):
             "logbook": LogbookRecord.store(state.logbook),
             "errors": _Array.store(state.errors),
             "is_noisy": state.is_noisy,
+            **ScalingRecord.store(state.population.scaling),
             "population": _Population.store(state.population),
         }
 
@@ -144,14 +147,16 @@ class Snapshot(Record):
         """Return the run, given the space that it started from."""
         population, errors = self.population.restore(), self.errors.restore()
         space.check_shapes(population)
-        population = Population(population.genes, space.recurrent)
+        # The genes fit the scaling that they were evolved with, not the one a new run would get.
+        scaling = self.scaling.restore() if self.scaling else None
+        population = Population(population.genes, space.recurrent, scaling)
         require(errors.ndim <= 2 and len(errors) == len(population), "each network needs an error")
         require(errors.dtype == float and np.isfinite(errors).all(), "errors must be finite")
         require(self.logbook.generations, "the logbook is empty")
         return Result(
             population,
             errors,
-            replace(space, pool=self.pool.restore()),
+            replace(space, pool=self.pool.restore(), scaling=scaling),
             self.signature.restore() if self.signature else None,
             self.generator.restore(),
             self.logbook.restore(),

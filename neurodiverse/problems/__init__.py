@@ -9,7 +9,7 @@ from neurodiverse.problems.problem import (
     finite_errors,
     matched,
 )
-from neurodiverse.problems.supervised import Supervised
+from neurodiverse.problems.supervised import Supervised, scaling_of
 from neurodiverse.problems.workers import Sampler, sampling, threaded
 
 __all__ = [
@@ -25,5 +25,6 @@ __all__ = [
     "is_sampled",
     "matched",
     "sampling",
+    "scaling_of",
     "threaded",
 ]

@@ -1,6 +1,7 @@
 """Fitting numeric targets."""
 
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,25 +10,39 @@ from neurodiverse.checks import as_floats, as_lengths, as_matrix, check_integer,
 from neurodiverse.network import (
     Decay,
     Errors,
+    Genes,
+    Loss,
     Network,
     Population,
+    Rows,
+    Scaling,
     make_rows,
     mean_losses,
     refine_genes,
 )
+from neurodiverse.network.scaling import Numbers, choose_scaling
 from neurodiverse.network.steps import predict_sequences
 from neurodiverse.network.tiles import untile_rows
-from neurodiverse.problems.problem import check_fit, finite_errors
+from neurodiverse.problems.problem import Problem, check_fit, finite_errors
 from neurodiverse.storage import digest
 
 _OUTPUTS_AT_ONCE = 1_000_000
 
 
+class _Table(NamedTuple):
+    """The data as networks of one scaling see it."""
+
+    scaling: Scaling | None
+    rows: Rows
+    factor: float  # turns the rows' loss into the mean squared error in the user's units
+
+
 class Supervised:
     """A table of inputs and numeric targets, scored by mean squared error.
 
-    The numbers are used as they are. New weights are of order one, so standardise columns that
-    are much larger or smaller than that.
+    Columns may be in any units. Those that are not of order one are scaled for the search, and
+    the evolved networks carry that scaling, so they take and return your units. Errors are in your
+    units too; of several targets, those with the largest spread therefore count most.
 
     Parameters
     ----------
@@ -40,23 +55,29 @@ class Supervised:
     Attributes
     ----------
     n_rows, n_inputs, n_outputs : int
+    scaling : Scaling or None
+        What new networks get; None if every column is of order one.
     """
 
     def __init__(self, X: ArrayLike, y: ArrayLike, lengths: ArrayLike | None = None) -> None:
-        inputs, targets = as_matrix("X", X), as_floats("y", y)
-        targets = as_matrix("y", targets[:, None] if targets.ndim == 1 else targets)
+        inputs, targets = _exact_copy("X", X), _exact_copy("y", y)
+        targets = targets[:, None] if targets.ndim == 1 else targets
+        as_matrix("X", inputs)
+        as_matrix("y", targets)
         if len(inputs) != len(targets):
             raise ValueError(f"X has {len(inputs)} rows, but y has {len(targets)}.")
-        self._rows = make_rows(inputs, targets, np.ones(len(inputs)), "squared")
+        self._inputs, self._targets = inputs, targets
         self._lengths = as_lengths(lengths, len(inputs))
         self.n_rows, self.n_inputs = inputs.shape
         self.n_outputs: int = targets.shape[1]
+        self.scaling = choose_scaling(inputs, targets)
+        self._table = self._make_table(self.scaling)
 
     def __repr__(self) -> str:
         return f"<Supervised: {self.n_rows} rows, {self.n_inputs} inputs, {self.n_outputs} outputs>"
 
     def evaluate(self, population: Population | Network, limit: float = np.inf) -> Errors:
-        """Score networks.
+        """Score networks, each with its own scaling, whatever data they were evolved on.
 
         Parameters
         ----------
@@ -72,17 +93,12 @@ class Supervised:
         """
         check_fit(self, population)
         check_number("limit", limit, low=0)
-        genes = population.genes
-        if not population.recurrent:
-            return finite_errors(mean_losses(genes, self._rows, limit), len(genes.active))
-        inputs, targets = (untile_rows(tiles, self.n_rows) for tiles in self._rows[:2])
-        errors = np.empty(len(genes.active))
-        step = max(1, _OUTPUTS_AT_ONCE // targets.size)
-        for part in (slice(start, start + step) for start in range(0, len(errors), step)):
-            outputs = predict_sequences(genes.map(itemgetter(part)), inputs[None], self._lengths)
-            with np.errstate(all="ignore"):
-                errors[part] = np.square(outputs - targets).mean(axis=(1, 2), dtype=np.float64)
-        return finite_errors(errors, len(errors))
+        _, rows, factor = self._table_for(population.scaling)
+        if population.recurrent:
+            losses = self._sequence_losses(population.genes, rows)
+        else:
+            losses = mean_losses(population.genes, rows, float(limit) / factor)
+        return finite_errors(losses * factor, len(losses))
 
     def refine(self, population: Population | Network, steps: int = 20, decay: float = 0.0) -> None:
         """Fit networks' weights, centres, gains, biases and sigmoid heights in place, by L-BFGS.
@@ -93,7 +109,8 @@ class Supervised:
         steps : int, default 20
             The most passes over the rows for each network.
         decay : float, default 0
-            The penalty, added to the mean squared error, for each squared weight.
+            The penalty, added to the mean squared error, for each squared weight. Under a scaling,
+            that error is the one of the scaled targets, so `decay` suits any units.
         """
         check_fit(self, population)
         if population.recurrent:
@@ -101,10 +118,49 @@ class Supervised:
         check_integer("steps", steps, 0)
         check_number("decay", decay, 0, 1e6)
         on_weights = np.full(population.genes.weight.shape[1:], decay, np.float32)
-        refine_genes(population.genes, self._rows, Decay(on_weights, float(decay)), int(steps))
+        rows = self._table_for(population.scaling).rows
+        refine_genes(population.genes, rows, Decay(on_weights, float(decay)), int(steps))
 
     def identity(self) -> str:
         """Return a digest of the data, by which a checkpoint knows its problem."""
-        tiles = np.concatenate([self._rows.inputs, self._rows.targets], axis=1)
-        table = untile_rows(tiles, self.n_rows).astype("<f4", copy=False)
+        table = np.hstack([self._inputs, self._targets], dtype="<f4")
         return digest(table.tobytes() + self._lengths[1:].astype("<i8").tobytes())
+
+    def _table_for(self, scaling: Scaling | None) -> _Table:
+        table = self._table  # read once, since another thread may replace it
+        if table.scaling != scaling:
+            self._table = table = self._make_table(scaling)
+        return table
+
+    def _make_table(self, scaling: Scaling | None) -> _Table:
+        inputs, targets, units = self._inputs, self._targets, np.ones(self.n_outputs)
+        if scaling:
+            inputs, targets = scaling.scale_inputs(inputs), scaling.scale_targets(targets)
+            units = np.array(scaling.output_scale)
+        weights = np.ones(self.n_rows)
+        loss: Loss = "squared_in_units" if np.ptp(units) else "squared"
+        rows = make_rows(as_floats("X", inputs), as_floats("y", targets), weights, loss)
+        rows.units[:] = units / units.max()
+        return _Table(scaling, rows, float(units.max()) ** 2)
+
+    def _sequence_losses(self, genes: Genes, rows: Rows) -> Errors:
+        inputs, targets = (untile_rows(tiles, self.n_rows) for tiles in rows[:2])
+        losses = np.empty(len(genes.active))
+        step = max(1, _OUTPUTS_AT_ONCE // targets.size)
+        for part in (slice(start, start + step) for start in range(0, len(losses), step)):
+            outputs = predict_sequences(genes.map(itemgetter(part)), inputs[None], self._lengths)
+            with np.errstate(all="ignore"):
+                misses = (outputs - targets) * rows.units
+                losses[part] = np.square(misses).mean(axis=(1, 2), dtype=np.float64)
+        return losses
+
+
+def scaling_of(problem: Problem) -> Scaling | None:
+    """Return the scaling that new networks need for a problem."""
+    return problem.scaling if isinstance(problem, Supervised) else None
+
+
+def _exact_copy(name: str, values: ArrayLike) -> Numbers:
+    """Copy numbers without rounding them, since they may have to be scaled anew."""
+    is_single = isinstance(values, np.ndarray) and values.dtype == np.float32
+    return as_floats(name, values, np.float32 if is_single else np.float64).copy()
