@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 import sympy
 
@@ -67,6 +68,7 @@ LATEX_AS_TEXT = {
     r"\\right[|)]": ")",
     r"\\left\(": "(",
     r"\\,|\\cdot": "*",
+    r"(weekday\(\w+\)) = ": r"\1 == ",
     r"\\leq": "<=",
     r"\\geq": ">=",
     r"\\neq": "!=",
@@ -86,6 +88,18 @@ def run_latex(model, X, names, n_outputs):
     return _evaluate("".join(notes) + text, model, X, names)
 
 
+def _moments(days):
+    return pd.to_datetime(np.round(days * 86400e3), unit="ms")
+
+
+CALENDAR = {
+    "hour": lambda days: (_moments(days).hour + _moments(days).minute / 60).to_numpy(),
+    "weekday": lambda days: _moments(days).day_of_week.to_numpy(),
+    "day": lambda days: _moments(days).day.to_numpy(),
+    "month": lambda days: _moments(days).month.to_numpy(),
+}
+
+
 def _evaluate(text, model, X, names):
     """Evaluate the text of a model whose columns and labels are identifiers; sorts the outputs."""
     scope = dict(zip(names, X.T, strict=True))
@@ -94,8 +108,7 @@ def _evaluate(text, model, X, names):
     columns = {column.name: column for column in getattr(model, "columns_", ())}
     scope["cases"] = lambda value, condition, otherwise: np.where(condition, value, otherwise)
     gaps = {name: np.isnan(scope[name]) for name in names}
-    for name, side, bound in re.findall(r"# (\w+) is missing if (below|above) (\S+)", text):
-        gaps[name] |= scope[name] < float(bound) if side == "below" else scope[name] > float(bound)
+    scope |= CALENDAR
     for name, fill in re.findall(r"# a missing (\w+) counts as (\S+)", text):
         scope[name] = np.where(gaps[name], float(fill), scope[name])
     text = re.sub(r"\[(\w+) is missing]", r"gaps['\1']", text)

@@ -1,4 +1,4 @@
-"""The model files of format 1, and the inputs that their models take."""
+"""The model files of each format, and the inputs that their models take."""
 
 from pathlib import Path
 
@@ -21,6 +21,16 @@ TABLE = pd.DataFrame(
     }
 )
 NUMBERS = np.column_stack([np.cos(ROW), ROW % 7 / 7, np.sin(ROW / 3)])
+SHOPS = pd.DataFrame(
+    {
+        "size": ROW % 17,
+        "rent": [f"{x} $" for x in np.where(ROW % 10 == 3, -999, ROW % 23)],
+        "town": [f"0{i % 12}" for i in ROW],
+        "opened": pd.date_range("2020-01-01", periods=60, freq="173h", tz="Asia/Tokyo"),
+        "closes": [f"{17 + i % 7}:30" for i in ROW],
+    }
+)
+LATER_SHOPS = pd.concat([SHOPS, SHOPS.assign(size=40, town="099")])
 INPUTS = {"network": NUMBERS, "policy": episode(), "classifier": TABLE, "regressor": NUMBERS}
 
 

@@ -3,11 +3,13 @@ import datetime as dt
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from neurodiverse.tables import Encoding, as_frame
+from neurodiverse.tables.calendar import calendar_fields
 
 
 def encoded(training, other=None):
@@ -37,7 +39,14 @@ NUMBERS = np.array([1.5, -2, 1200, 400, 0, 800])
         single(NUMBERS, dtype="Float64"),
         single(pd.to_timedelta(NUMBERS, unit="s")),
         single(["1.5", "-2", "1,200", " 400", "0", "8E2"]),
-        single(["$1.50", "-$2", "$1,200", "400 €", "0%", "£800"]),
+        single(["$1.50", "-$2", "$1,200", "400", "0", "800 $"]),
+        single(["EUR 1.50", "(2)", "EUR 1,200", "400 EUR", "0", "800"]),
+        single(["1.5%", "-2 %", "1,200%", "400%", "0", "800%"]),
+        single(["1.5 kg", "-2kg", "1,200 KG", "400 kgs", "0", "800 kg"]),
+        single(["1,5 m²", "-2 m²", "1 200 m²", "400 m²", "0 m²", "800 m²"]),
+        single(["1.5 km/h", "-2 km/h", "1200 km/h", "400 km/h", "0 km/h", "8e2 km/h"]),
+        pa.table({"a": NUMBERS}),
+        single(NUMBERS, dtype="double[pyarrow]"),
         single(["1,5", "\u22122", "1.200", "400", "0", "800"]),
         single([1.5, "-2", 1200, "400", 0, 800.0]),
         pl.DataFrame({"a": NUMBERS}),
@@ -81,6 +90,9 @@ def test_dates_however_they_come(table):
     np.testing.assert_allclose(encoded(table), expected, atol=1e-5)
 
 
+DICTIONARY = pa.array(["20", "10", "10", "20", None, "30"]).dictionary_encode()
+
+
 @pytest.mark.parametrize(
     "table",
     [
@@ -90,6 +102,16 @@ def test_dates_however_they_come(table):
         single(["2", "1", "1", "2", "NA", "3+"]),
         pl.DataFrame({"a": ["b", "a", "a", "b", None, "rare"]}),
         pl.DataFrame({"a": pl.Series(["2", "1", "1", "2", None, "3"], dtype=pl.Categorical)}),
+        pa.table({"a": DICTIONARY}),
+        single(DICTIONARY, dtype=pd.ArrowDtype(DICTIONARY.type)),
+        pa.table({"a": pa.array([20, 10, 10, 20, None, 30]).dictionary_encode()}),
+        single(["10001", "02134", "02134", "10001", None, "94110"]),
+        single(["4WD", "2WD", "2WD", "4WD", None, "6WD"]),
+        single(["12B", "12A", "12A", "12B", None, "1C"]),
+        single(["NA", "EU", "EU", "NA", None, "SA"]),
+        single(["NA", "Europe", "Europe", "NA", "", "Asia"]),
+        single(["Na", "K", "K", "Na", "n/a", "Cl"]),
+        single(["-", "+", "+", "-", "?", "0"]),
     ],
 )
 def test_categories_however_they_come(table):
@@ -131,10 +153,17 @@ def test_ids_constants_and_empty_columns_give_no_input():
 
 
 @pytest.mark.parametrize("far", [[1e12], [-999] * 100, [-999, 999999, 1e9]])
-def test_sentinels_and_wild_slips_are_gaps(rng, far):
+def test_far_values_neither_flatten_the_bulk_nor_get_lost(rng, far):
     bulk = rng.normal(size=200)
     with_gaps = encoded(np.append(bulk, [np.nan] * len(far))[:, None])
-    np.testing.assert_array_equal(encoded(np.append(bulk, far)[:, None]), with_gaps)
+    inputs = encoded((values := np.append(bulk, far))[:, None])
+    np.testing.assert_array_equal(inputs[:, :2], with_gaps)
+    np.testing.assert_allclose(inputs[:, 2:], standardised(values), atol=1e-5)
+
+
+def test_a_sentinel_does_not_flatten_a_short_scale():
+    inputs = encoded(single([1, 2, 3, 4, 5, -999, -999, -999] * 10))
+    np.testing.assert_allclose(inputs[:5, :1], standardised(np.arange(5)), atol=1e-5)
 
 
 def test_a_heavy_tail_does_not_flatten_the_bulk(rng):
@@ -168,6 +197,22 @@ def test_any_finite_numbers_give_bounded_inputs(training, wild):
         (["01/02/2020", "03/04/2020"], None, "day first or month first"),
         (DAYS, ["soon"], "holds dates, but also 'soon'"),
         ([1j, 2], None, "Complex"),
+        (["$100", "€100", "$5"], None, r"column 'a', '\$100' and '€100' differ in unit"),
+        (["5%", "0.05"], None, "column 'a', '0.05' and '5%' differ in unit"),
+        (["5%", 0.05], None, "column 'a', '0.05' and '5%' differ in unit"),
+        (["1.5 kg", "500 g"], None, "column 'a', '500 g' and '1.5 kg' differ in unit"),
+        (["1.2k", "900"], None, "column 'a', '900' and '1.2k' differ in unit"),
+        (["$1", "$2"], ["€1"], r"'a' holds numbers in '€', but held numbers in '\$'"),
+        (["$1", "$2"], ["$1", "€1"], "'a' holds .* differ in unit"),
+        (["1 kg", "2 kg"], ["1 lb"], "'a' holds numbers in 'lb', but held numbers in 'kg'"),
+        (["5%", "7%"], [0.05], "'a' holds plain numbers, but held numbers in '%'"),
+        ([0.05, 0.07], ["5%"], "'a' holds numbers in '%', but held plain numbers"),
+        ([60, 120], [pd.Timedelta(minutes=1)], "'a' holds durations, but held plain numbers"),
+        (pd.to_timedelta([1, 2], "min"), [60], "'a' holds plain numbers, but held durations"),
+        ([1, 2], list(pd.to_datetime(DAYS)), "'a' holds numbers, but also '2020-01-02"),
+        (["8:00", "9:00"], [8.5], "'a' holds times, but also '8.5'"),
+        (["45:10", "1:02:03"], None, "column 'a', '45:10' could be hours or minutes"),
+        (["2020-01-01 08:00Z", "2020-01-02 08:00"], None, "column 'a', .* has a time zone, but"),
     ],
 )
 def test_bad_and_ambiguous_columns_name_the_cause(training, other, message):
@@ -197,3 +242,98 @@ def test_numbers_of_mixed_types(frame):
 def test_a_lazy_frame_must_be_collected():
     with pytest.raises(TypeError, match=r"LazyFrame.*X\.collect\(\)"):
         as_frame(pl.LazyFrame({"a": NUMBERS}))
+
+
+def read(training, other=None):
+    encoding = Encoding.learn(as_frame(training))
+    return encoding.to_numbers(as_frame(training if other is None else other))[:, 0]
+
+
+def test_money_needs_no_sign_and_a_postcode_no_leading_zero():
+    assert read(single(["$1", "$2"]), single([3.5])).tolist() == [3.5]
+    assert read(single([1, 2]), single(["$3"])).tolist() == [3]
+    assert read(single(["02134", "10001"] * 2), single([10001, 2134, 5])).tolist() == [1, 0, -1]
+
+
+def test_a_few_sizes_in_differing_units_are_categories():
+    assert sorted(set(read(single(["500 g", "1 kg", "2 kg"] * 5)))) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("words", [["MALE", "FEMALE"], ["YES", "NO"], ["red", "blue"]])
+def test_na_beside_ordinary_words_is_a_gap(words):
+    assert np.isnan(read(single([*words, "NA"] * 2))).tolist() == [False, False, True] * 2
+
+
+CLOCK = [dt.time(0, 15), dt.time(9), dt.time(12, 30), dt.time(17, 45)]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        single(CLOCK),
+        pl.DataFrame({"a": CLOCK}),
+        pa.table({"a": CLOCK}),
+        single(["0:15", "9:00", "12:30", "17:45"]),
+        single(["00:15:00", "09:00:00", "12:30:00", "17:45:00"]),
+        single(["12:15 AM", "9 am", "12:30pm", "5:45 p.m."]),
+    ],
+)
+def test_times_of_day_however_they_come(table):
+    np.testing.assert_allclose(24 * read(table), [0.25, 9, 12.5, 17.75])
+
+
+SUMMER = pd.DatetimeIndex(["2021-06-01 08:00", "2021-07-01 20:00"], tz="Europe/Berlin")
+LOCAL = SUMMER.tz_localize(None)
+
+
+def spellings(moments):
+    yield single(moments)
+    yield single(list(moments.to_pydatetime()), dtype=object)
+    yield single([moment.isoformat() for moment in moments])
+    yield pl.from_pandas(single(moments))
+    yield (table := pa.Table.from_pandas(single(moments)))
+    yield table.to_pandas(types_mapper=pd.ArrowDtype)
+
+
+@pytest.mark.parametrize("training", list(spellings(SUMMER)))
+def test_zoned_times_are_read_on_the_clocks_of_training(training):
+    for other in (*spellings(SUMMER), *spellings(SUMMER.tz_convert("Asia/Tokyo"))):
+        np.testing.assert_allclose(read(training, other), [18779 + 8 / 24, 18809 + 20 / 24], 1e-12)
+    for other in spellings(LOCAL):
+        with pytest.raises(ValueError, match="'a' holds times without a time zone"):
+            read(training, other)
+        with pytest.raises(ValueError, match="'a' holds times with a time zone"):
+            read(other, training)
+
+
+def test_the_clocks_change_with_the_zone():
+    winter = single(pd.DatetimeIndex(["2021-01-01 07:00"], tz="UTC"))
+    assert read(single(SUMMER), winter) % 1 == pytest.approx(8 / 24)
+
+
+@given(st.datetimes())
+@example(dt.datetime(2000, 2, 29))
+@example(dt.datetime(1900, 3, 1))
+@example(dt.datetime(1969, 12, 31, 23, 59))
+def test_calendar_fields_against_the_standard_library(moment):
+    moment = moment.replace(second=0, microsecond=0)
+    fields = calendar_fields(np.array((moment - dt.datetime(1970, 1, 1)) / dt.timedelta(days=1)))
+    expected = [moment.hour + moment.minute / 60, moment.weekday(), moment.day, moment.month]
+    np.testing.assert_allclose(list(fields.values()), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("step", "n", "fields"),
+    [
+        ("min", 300, ()),
+        ("h", 100, ("hour",)),
+        ("D", 30, ("weekday",)),
+        ("W", 60, ("day", "month")),
+        ("ME", 30, ("month",)),
+        ("YS", 30, ()),
+        ("7h", 1500, ("hour", "weekday", "day", "month")),
+    ],
+)
+def test_only_whole_cycles_that_vary_give_inputs(step, n, fields):
+    table = single(pd.date_range("2020-01-01", periods=n, freq=step))
+    assert Encoding.learn(as_frame(table)).columns[0].calendar == fields

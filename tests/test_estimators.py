@@ -114,7 +114,8 @@ def test_a_messy_frame(frame, rng):
         "constant": np.ones(400),
     }
     X = frame(columns)
-    model = nd.DiverseRegressor(random_state=0).fit(X[:300], y[:300])
+    with pytest.warns(UserWarning, match="does not use 'id': "):
+        model = nd.DiverseRegressor(random_state=0).fit(X[:300], y[:300])
     assert model.score(X[300:], y[300:]) > 0.97
     assert model.feature_names_in_.tolist() == list(columns)
     assert [c.kind for c in model.columns_] == [
@@ -126,8 +127,8 @@ def test_a_messy_frame(frame, rng):
         "unused",
     ]
 
-    wild = model.predict(frame(columns | {"colour": ["pink"] * 400, "size": np.full(400, -1e300)}))
-    assert (np.abs(wild - np.median(y)) < 2 * np.ptp(y)).all()
+    new = model.predict(frame(columns | {"colour": ["pink"] * 400}))
+    assert (np.abs(new - y) < 3).all()
     with pytest.raises(ValueError, match="same order"):
         model.predict(X[list(columns)[::-1]])
 

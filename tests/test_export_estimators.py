@@ -30,7 +30,11 @@ ODD += ["??/", "end\\", "two\nlines", "\x00\u202e", "exp"]
 each_exact_export = pytest.mark.parametrize("run", [run_c, run_onnx, run_sympy])
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:The model does not use")
+
+
 def messy_table(rng, n=200):
+    brand = rng.integers(22, size=n)
     X = pd.DataFrame(
         {
             "plain": rng.normal(size=n),
@@ -38,14 +42,18 @@ def messy_table(rng, n=200):
             "gappy": np.where(rng.random(n) < 0.2, np.nan, rng.normal(5, 2, n)),
             "sentinel": np.where(rng.random(n) < 0.1, -999, rng.normal(size=n)),
             "colour": rng.choice(["red", "green", "blue", None], n),
-            "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(90, size=n), "D"),
+            "when": pd.Timestamp("1969-06-01") + pd.to_timedelta(rng.integers(12000, size=n), "h"),
             "skewed": rng.lognormal(0, 2, n),
             "constant": 7.0,
             "flag": np.where(rng.random(n) < 0.5, np.nan, 3.0),
+            "brand": [f"b{i}" for i in brand],
+            "clock": [f"{i // 4}:{i % 4 * 15:02}" for i in rng.integers(96, size=n)],
         }
     )
     y = np.sin(X["plain"]) + X["gappy"].fillna(0) / 4 + (X["colour"] == "red")
-    return X, (y + np.log(X["skewed"]) / 4 + X["day"].dt.day_of_year / 90).to_numpy()
+    return X, (
+        y + np.log(X["skewed"]) / 4 + X["when"].dt.day_of_year / 360 + brand % 2 * 3 - 1.5
+    ).to_numpy()
 
 
 def numbers(model, X):
@@ -61,17 +69,21 @@ def fitted(request):
     X, y = messy_table(np.random.default_rng(0))
     if request.param == "binary":
         return nd.DiverseClassifier(**SMALL).fit(X, np.where(y > 2, "high", "poor")), X
-    if request.param == "multiclass":
+    if request.param == "multiclass":  # sympy would repeat every effect and date for each class
+        X = X.assign(brand="same", when=X["when"].dt.floor("28D"))
         return nd.DiverseClassifier(**SMALL).fit(X, np.digitize(y, [1.5, 2.5])), X
     if request.param == "multiple":
         y = np.column_stack([y, 1000 - 50 * y**2, np.full(len(y), 4.0)])
     return nd.DiverseRegressor(**SMALL).fit(X, y), X
 
 
-@each_exact_export
+@pytest.mark.parametrize("run", [run_c, run_onnx, run_sympy, run_text, run_latex])
 def test_exports_agree_within_and_beyond_the_training_range(run, fitted):
     model, X = fitted
-    far = X.assign(colour=X["colour"].replace("red", "new"), day=X["day"] + pd.Timedelta(days=200))
+    far = X.assign(
+        colour=X["colour"].replace("red", "new"), when=X["when"] + pd.Timedelta(days=900)
+    )
+    far["brand"] = X["brand"].replace({"b1": "new", "b2": None})
     far[["plain", "gappy", "sentinel", "skewed", "constant", "flag"]] *= -30
     X = pd.concat([X, far])
     assert_agrees(run, model, numbers(model, X), answers(model, X), X.columns)
@@ -80,21 +92,18 @@ def test_exports_agree_within_and_beyond_the_training_range(run, fitted):
 @each_exact_export
 def test_gaps_are_filled_where_training_had_none(run, fitted):
     model, X = fitted
-    X = X.assign(plain=np.nan, day=pd.NaT)
+    X = X.assign(plain=np.nan, when=pd.NaT, clock=None)
     assert_agrees(run, model, numbers(model, X), answers(model, X), X.columns)
 
 
-@pytest.mark.parametrize(
-    ("run", "options"), [(run_text, {}), (run_latex, {}), (run_sympy, {"clip": False})]
-)
-def test_bare_formulas_agree_within_the_training_range(run, options, fitted):
+def test_bare_formulas_agree_within_the_training_range(fitted):
     model, X = fitted
-    assert_agrees(run, model, numbers(model, X), answers(model, X), X.columns, **options)
+    assert_agrees(run_sympy, model, numbers(model, X), answers(model, X), X.columns, clip=False)
 
 
 def test_a_table_becomes_the_documented_numbers(fitted):
     model, X = fitted
-    rows = X[:3].assign(colour=["red", "new", None], day=pd.Timestamp("1970-01-11 12:00"))
+    rows = X[:3].assign(colour=["red", "new", None], when=pd.Timestamp("1970-01-11 12:00"))
     red = model.columns_[4].categories.index("red")
     np.testing.assert_equal(numbers(model, rows)[:, 4:6], [[red, 10.5], [-1, 10.5], [np.nan, 10.5]])
     assert f'pass {red} for "red"' in nd.to_c(model)
@@ -104,6 +113,12 @@ def test_a_table_becomes_the_documented_numbers(fitted):
 def regressor():
     X, y = messy_table(np.random.default_rng(1))
     return nd.DiverseRegressor(**SMALL).fit(X, y), X
+
+
+def test_the_messy_table_needs_every_kind_of_input(regressor):
+    roles = {one.role for one in regressor[0]._encoding.inputs}
+    assert roles == {"column", "category", "gap", "linear", "calendar", "effect"}
+    assert regressor[0].columns_[5].calendar == ("hour", "weekday", "day", "month")
 
 
 def with_neuron(model, activation, output, weight):
@@ -193,7 +208,7 @@ def test_rounding_spares_large_offsets(rng):
     X = pd.DataFrame({"since": rng.normal(2020, 5, 200), "clock": rng.normal(-1e9, 1, 200)})
     y = 1e9 + np.sin(X["clock"] + 1e9) + (X["since"] - 2020) / 5
     model = nd.DiverseRegressor(**SMALL).fit(X, y.to_numpy())
-    assert "(since - 2020)" in nd.to_text(model)
+    assert re.search(r"\((since|t1) - 2020\)", nd.to_text(model))
     for run, options in [(run_text, {"digits": 4}), (run_sympy, {})]:
         actual = run(model, X.to_numpy(), X.columns, 1, **options)
         np.testing.assert_allclose(actual[:, 0], model.predict(X), rtol=0, atol=0.01)
@@ -231,11 +246,12 @@ def test_odd_names_stay_text(oddly_named):
     assert metadata["outputs"] == ["*/", "=SUM(A1)"]
 
     lines = nd.to_text(model).splitlines()
-    assert [line.split(" = ")[0] for line in lines] == ["h_1", "P('=SUM(A1)')", "P('*/')"]
-    for text in ["'a b'", "'lambda'", "(größe ", r"'two\nlines'", "[kind = '$x$']"]:
-        assert text in lines[0]
+    clipped = [f"t{i + 1}" for i in range(len(ODD))]
+    assert [line.split(" = ")[0] for line in lines] == [*clipped, "h_1", "P('=SUM(A1)')", "P('*/')"]
+    for text in ["'a b'", "'lambda'", "(größe,", r"'two\nlines'", "[kind = '$x$']"]:
+        assert text in nd.to_text(model)
 
-    latex = nd.to_latex(model)[0]
+    latex = "".join(nd.to_latex(model))
     for text in ["a b", r"a\_b", r"50\%", "lambda", r"end\textbackslash{}", r"\$x\$"]:
         assert rf"\text{{{text}}}" in latex
 

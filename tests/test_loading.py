@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import neurodiverse as nd
 from tests.policies import ACTIONS, play, random_policy
-from tests.saved import DATA, INPUTS, KINDS, numbers, stored
+from tests.saved import DATA, INPUTS, KINDS, LATER_SHOPS, numbers, stored
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +43,40 @@ def test_a_policy_of_format_2_keeps_the_scale_of_its_actions():
     expected = np.maximum([0, 0, 1000] + outputs * [1, 100, 1], [-1e6, 0, 1000])
     np.testing.assert_allclose(play(policy, X), expected, atol=1e-3)
     np.testing.assert_allclose(play(random_policy(ACTIONS["scaled"]), X), expected, atol=1e-2)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", ["1/shops.json", "1/shops.pickle", "2/shops.json"])
+def test_encodings_of_every_format_predict_what_they_did(name, path):
+    file = DATA.parent / f"models-format-{name}"
+    model = nd.load(file) if file.suffix == ".json" else pickle.loads(file.read_bytes())
+    expected = json.loads(file.with_name("shops-predictions.json").read_bytes())
+    np.testing.assert_allclose(model.predict(LATER_SHOPS), expected, atol=1e-3)
+    with pytest.raises(ValueError, match="'rent' holds numbers in 'kg'"):
+        model.predict(LATER_SHOPS.assign(rent="5 kg"))
+    model.save(path)
+    np.testing.assert_array_equal(nd.load(path).predict(LATER_SHOPS), model.predict(LATER_SHOPS))
+
+
+@pytest.mark.parametrize(
+    ("position", "field", "value", "message"),
+    [
+        (0, "trend", [1.0, 2.0], "a trend must fit the targets"),
+        (0, "clip", [0.0, "Infinity"], "too small a scale"),
+        (0, "calendar", ["hour"], "a calendar but no dates"),
+        (1, "linear", [1.0, 0.0, 0.0, 1.0], "a clip that does not rise"),
+        (2, "effects", [[1.0]], "effects that do not fit"),
+        (2, "n_rare", 99, "more rare categories"),
+        (2, "trend", [1.0], "no input to follow"),
+        (3, "zone", "Nowhere/Else", "zone 'Nowhere/Else'"),
+    ],
+)
+def test_the_fields_of_format_2_are_checked(path, position, field, value, message):
+    document = json.loads((DATA.parent / "models-format-2" / "shops.json").read_bytes())
+    document["body"]["columns"][position][field] = value
+    write_resealed(path, document)
+    with pytest.raises(ValueError, match=message):
+        nd.load(path)
 
 
 def test_layout_key_order_line_ends_and_a_bom_are_harmless(path):

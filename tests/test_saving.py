@@ -159,7 +159,8 @@ def test_every_float32_is_restored_to_the_bit(path, rng):
     ids=str,
 )
 def test_labels_keep_their_types(models, path, classes):
-    networks = [nd.Network(random_genes(np.random.default_rng(0), 1, 9, 1, len(classes) * 2 - 3))]
+    sizes = len(models["classifier"].input_names_), 1, len(classes) * 2 - 3
+    networks = [nd.Network(random_genes(np.random.default_rng(0), 1, *sizes))]
     model = altered(models["classifier"], classes_=classes, networks_=networks, _front=[])
     loaded = reloaded(model, path).classes_
     np.testing.assert_array_equal(loaded, classes, strict=True)

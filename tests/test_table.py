@@ -115,3 +115,16 @@ def test_numeric_classes_sort_as_numbers(tmp_path):
 def test_bad_and_ambiguous_files_name_the_cause(tmp_path, content, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, content)
+
+
+def test_codes_units_and_times_are_read_as_the_estimators_read_them(tmp_path):
+    rows = ["02134;NA;1,5 kg;+", "10001;EU;1.200 kg;-"] * 2
+    table = read(tmp_path, "\n".join(["postcode;region;mass;kind", *rows]))
+    assert table.features[:2].to_numpy().tolist() == [["02134", "na", 1.5], ["10001", "eu", 1200]]
+    assert table.labels == ["+", "-"]
+
+
+@pytest.mark.parametrize("cells", [("$100", "€100"), ("5%", "0.05")])
+def test_mixed_units_are_refused(tmp_path, cells):
+    with pytest.raises(ValueError, match=r"column 'x', .* differ in unit"):
+        read(tmp_path, "x,kind\n{},a\n{},b\n".format(*cells))

@@ -24,10 +24,24 @@ def target_names(y: Any) -> list[str]:
     return [name for name in names if isinstance(name, str) and name]
 
 
+def as_targets(y: Any) -> NDArray[Any]:
+    """Return y as an array in which every gap is still a gap."""
+    _refuse_masked("y", y)
+    if isinstance(y, list) and np.asarray(y).dtype.kind == "U":
+        return np.array(y, dtype=object)  # or a NaN among text would become a class
+    return np.asarray(y)
+
+
+def _refuse_masked(name: str, values: Any) -> None:
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries; leave those rows out.")
+
+
 def check_weights(sample_weight: Any, n_rows: int) -> Weights:
     """Return a weight for each row."""
     if sample_weight is None:
         return np.ones(n_rows)
+    _refuse_masked("sample_weight", sample_weight)
     weights: Weights = check_array(
         sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
     )

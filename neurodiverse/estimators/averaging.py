@@ -1,6 +1,6 @@
 """From networks' outputs to what an ensemble expects: probabilities, or scaled targets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 import joblib
@@ -17,11 +17,17 @@ _STACKING_ROWS = 2048  # with fewer, copying the members costs more than tiling 
 
 
 def expect_table(
-    networks: Sequence[Network], encoding: Encoding, frame: Frame, loss: Loss, n_jobs: int | None
+    networks: Sequence[Network],
+    encoding: Encoding,
+    frame: Frame,
+    loss: Loss,
+    n_jobs: int | None,
+    offset: Callable[[Means], Means] | None = None,
 ) -> Means:
     """Return some networks' mean expectation for a table, of shape (n_rows, n_outputs).
 
-    Nothing is kept between calls, so users may replace or edit the networks.
+    `offset` gives what to add for some rows' numbers. Nothing is kept between calls, so users
+    may replace or edit the networks.
     """
     if not networks:
         raise ValueError("networks_ must hold at least one network.")
@@ -34,7 +40,10 @@ def expect_table(
     means = np.empty((frame.n_rows, n_outputs))
 
     def fill(rows: slice) -> None:
-        means[rows] = expect(members, encoding.encode(frame.take(rows)), loss)
+        numbers = encoding.to_numbers(frame.take(rows))
+        means[rows] = expect(members, encoding.encode_numbers(numbers), loss)
+        if offset:
+            means[rows] += offset(numbers)
 
     parts = encoding.parts(frame.n_rows, len(networks) * n_outputs)
     if len(parts) == 1:

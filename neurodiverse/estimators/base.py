@@ -13,15 +13,16 @@ from sklearn.utils.validation import validate_data
 from neurodiverse.checks import Seed, check_integer, check_number, count_workers
 from neurodiverse.estimators.arguments import (
     Weights,
+    as_targets,
     check_weights,
     number_groups,
     own_generator,
     target_names,
 )
-from neurodiverse.estimators.averaging import expect_table
 from neurodiverse.estimators.ensemble import evolve_ensemble
 from neurodiverse.estimators.fitted import FittedEnsemble
 from neurodiverse.estimators.growth import seed_genes
+from neurodiverse.estimators.inputs import learn_inputs
 from neurodiverse.estimators.lineage import Setting
 from neurodiverse.estimators.recipe import COURSES, N_FOLDS, Recipe, default_max_hidden
 from neurodiverse.estimators.sample import Sample
@@ -30,14 +31,13 @@ from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.functions import Functions
-from neurodiverse.network import Floats, Indices, Loss, Network
-from neurodiverse.tables import Encoding, as_frame
+from neurodiverse.network import Floats, Indices, Network
+from neurodiverse.tables import Frame, as_frame
 
 
 class DiverseEstimator(FittedEnsemble):
     """An ensemble of evolved networks; see `DiverseClassifier` for the parameters."""
 
-    _loss: ClassVar[Loss]
     _recipe: ClassVar[Recipe] = Recipe()
 
     def __init__(
@@ -74,7 +74,7 @@ class DiverseEstimator(FittedEnsemble):
 
         Parameters
         ----------
-        X : array-like, pandas or polars DataFrame of shape (n_rows, n_columns)
+        X : array-like, or pandas, polars or Arrow table, of shape (n_rows, n_columns)
             Numbers, text, categories, booleans and dates, with or without gaps.
         y : array-like of shape (n_rows,), or (n_rows, n_targets) for the regressor
         sample_weight : array-like of shape (n_rows,), optional
@@ -106,7 +106,9 @@ class DiverseEstimator(FittedEnsemble):
         condition = table_condition(self.condition)
         pool = table_pool(self.functions, condition)
         rng = own_generator(self.random_state)
-        sample, group_numbers = self._read(X, y, sample_weight, groups)
+        frame, y, sample, group_numbers = self._read(X, y, sample_weight, groups)
+        self._encoding, inputs = learn_inputs(frame, sample, group_numbers, rng)
+        self.columns_, sample = list(self._encoding.columns), replace(sample, inputs=inputs)
 
         max_hidden = self.max_hidden or default_max_hidden(sample)
         space = SearchSpace(self._encoding.n_inputs, sample.n_outputs, 1, max_hidden, pool, True)
@@ -127,6 +129,7 @@ class DiverseEstimator(FittedEnsemble):
             verbose=bool(self.verbose),
         ):
             self.networks_, self.logbook_, self._front = outcome
+        self._finish(frame, y)
 
     def _check_settings(self) -> None:
         check_integer("n_members", self.n_members, 1)
@@ -139,30 +142,25 @@ class DiverseEstimator(FittedEnsemble):
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, groups: Any
-    ) -> tuple[Sample, Indices | None]:
+    ) -> tuple[Frame, NDArray[Any], Sample, Indices | None]:
+        """Return the rows of nonzero weight: X, y, a sample that lacks its inputs, and groups."""
         if isinstance(y, str):
             raise TypeError(f"y must hold the targets, not their name: pass table[{y!r}].")
         frame = as_frame(X)
         validate_data(self, X, y, skip_check_array=True)
-        if isinstance(y, list) and np.asarray(y).dtype.kind == "U":
-            y = np.array(y, dtype=object)  # or a NaN among text would become a class
-        names, y = target_names(y), np.asarray(y)
+        names, y = target_names(y), as_targets(y)
         check_consistent_length(range(frame.n_rows), y, groups)
         weights = check_weights(sample_weight, frame.n_rows)
         labels, weights = self._learn_targets(y, names, weights)
         if not (kept := weights > 0).all():
-            frame, labels, weights = frame.take(kept), labels[kept], weights[kept]
+            frame, y, labels, weights = frame.take(kept), y[kept], labels[kept], weights[kept]
         if frame.n_rows < 2:
             raise ValueError(
                 f"Fitting needs 2 rows of nonzero weight, but got {frame.n_rows} sample."
             )
         numbers = None if groups is None else number_groups(groups, kept)
-
-        self._encoding = Encoding.learn(frame)
-        self.columns_ = list(self._encoding.columns)
-        n_classes = len(getattr(self, "classes_", ()))
-        inputs = self._encoding.encode(frame)
-        return Sample(inputs, labels, weights / weights.max(), n_classes), numbers
+        n_classes, no_inputs = len(getattr(self, "classes_", ())), np.empty((len(y), 0), np.float32)
+        return frame, y, Sample(no_inputs, labels, weights / weights.max(), n_classes), numbers
 
     @abstractmethod
     def _learn_targets(
@@ -170,10 +168,8 @@ class DiverseEstimator(FittedEnsemble):
     ) -> tuple[Floats | Indices, Weights]:
         """Return the labels as a `Sample` holds them, and the rows' weights."""
 
-    def _expect(self, X: Any) -> NDArray[np.float64]:
-        """Average the members' probabilities or scaled targets, of shape (n_rows, n_outputs)."""
-        frame = self._frame(X)
-        return expect_table(self.networks_, self._encoding, frame, self._loss, self.n_jobs)
+    def _finish(self, frame: Frame, y: NDArray[Any]) -> None:
+        """Learn what depends on the finished networks."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from neurodiverse.checks import Seed
 from neurodiverse.estimators.arguments import Weights
+from neurodiverse.estimators.averaging import expect_table
 from neurodiverse.estimators.base import DiverseEstimator
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.functions import Functions
@@ -74,8 +75,6 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
     >>> nd.DiverseClassifier(random_state=0).fit(X, y).predict([[5.0, 3.5, 1.4, 0.2]])
     array([0])
     """
-
-    _loss = "log"
 
     def __init__(
         self,
@@ -152,7 +151,8 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
         -------
         array of shape (n_rows, n_classes)
         """
-        shares = self._expect(X)
+        frame = self._frame(X)
+        shares = expect_table(self.networks_, self._encoding, frame, "log", self.n_jobs)
         return np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
 
     def predict(self, X: Any) -> NDArray[Any]:

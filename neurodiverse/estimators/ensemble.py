@@ -156,8 +156,8 @@ def _start(
 ) -> tuple[list[list[Lineage]], Judge]:
     """Return a lineage for each course and fold, and the judge of those folds."""
     sample = setting.sample
-    n_folds = min(N_FOLDS, len(sample if groups is None else np.unique(groups)))
-    folds = inner_folds(sample, groups, n_folds, rng)
+    folds = inner_folds(sample, groups, N_FOLDS, rng)
+    n_folds = int(folds.max()) + 1
     training = [np.flatnonzero(folds != fold) for fold in range(n_folds)]
     held_out = [some_rows(np.flatnonzero(folds == k), _HELD_OUT_ROWS, rng) for k in range(n_folds)]
     lineages = [[Lineage(setting, rows, rng.spawn(1)[0]) for rows in training] for _ in COURSES]

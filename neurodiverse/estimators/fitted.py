@@ -20,6 +20,7 @@ from neurodiverse.estimators.front import Point, columns_read, front_table
 from neurodiverse.functions import Functions, function_set
 from neurodiverse.network import Network
 from neurodiverse.tables import Encoding, Frame, as_frame
+from neurodiverse.tables.frames import check_names
 
 _SHOWN_LINKS = 60  # a notebook shows the formula of a model up to this size
 
@@ -112,6 +113,8 @@ class FittedEnsemble(BaseEstimator, metaclass=ABCMeta):
         check_is_fitted(self)
         frame = as_frame(X)
         validate_data(self, X, reset=False, skip_check_array=True)
+        if frame.has_names:  # scikit-learn checks only names that are all strings
+            check_names(frame.names, [column.name for column in self._encoding.columns])
         return frame
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,17 +1,31 @@
 """`DiverseRegressor`."""
 
+import datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from neurodiverse.estimators.arguments import Weights
+from neurodiverse.estimators.averaging import expect_table
 from neurodiverse.estimators.base import DiverseEstimator
+from neurodiverse.estimators.extrapolation import continue_trends, learn_target, learn_trends
 from neurodiverse.network import Floats
-from neurodiverse.tables import Column, learn_numbers
+from neurodiverse.tables import Encoding, Frame
+
+_TEMPORAL = (
+    np.datetime64,
+    np.timedelta64,
+    datetime.date,
+    datetime.time,
+    datetime.timedelta,
+    pd.Period,
+)
 
 
 class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
@@ -46,8 +60,6 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
     array([-1.])
     """
 
-    _loss = "squared"
-
     @property
     def output_names_(self) -> list[str]:
         """The targets' names: those that y had, or else y, or y0, y1 and so on."""
@@ -57,29 +69,25 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
     def _learn_targets(
         self, y: NDArray[Any], names: list[str], weights: Weights
     ) -> tuple[Floats, Weights]:
-        try:
-            y = y.astype(np.float64) if y.dtype.kind in "OSU" else y
-        except ValueError as error:
-            raise ValueError(
-                f"y must hold numbers: {error}. DiverseClassifier predicts labels."
-            ) from None
-        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        y = _as_numbers(y)
         self._is_flat = y.ndim == 1
         y = y.reshape(len(y), -1)
         if len(names) != y.shape[1]:
             names = ["y"] if self._is_flat else [f"y{i}" for i in range(y.shape[1])]
-        self.targets_ = [
-            learn_numbers(Column(name, "number"), values, may_squash=False)
-            for name, values in zip(names, y[weights > 0].T, strict=True)
-        ]
+        self.targets_ = list(map(learn_target, names, y[weights > 0].T))
         low, high, centre, scale = self._target_statistics()
         return ((y.clip(low, high) - centre) / scale).astype(np.float32), weights
 
+    def _finish(self, frame: Frame, y: NDArray[Any]) -> None:
+        y = _as_numbers(y).reshape(len(y), -1)
+        columns, targets = learn_trends(self.networks_, self._encoding, self.targets_, frame, y)
+        self._encoding, self.columns_, self.targets_ = Encoding(columns), columns, targets
+
     def _target_statistics(self) -> NDArray[np.float64]:
-        return np.transpose([(*one.clip, one.centre, one.scale) for one in self.targets_])
+        return np.transpose([target.scaling for target in self.targets_])
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        """Predict the targets, which stay within half their training range beyond that range.
+        """Predict the targets. Beyond the training range, only straight trends continue.
 
         Parameters
         ----------
@@ -89,7 +97,30 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
         -------
         array of shape (n_rows,) or (n_rows, n_targets), as y was
         """
-        scaled = self._expect(X)
+        frame, networks, encoding = self._frame(X), self.networks_, self._encoding
+        trends = partial(continue_trends, networks, encoding) if encoding.trends[0] else None
+        scaled = expect_table(networks, encoding, frame, "squared", self.n_jobs, trends)
         low, high, centre, scale = self._target_statistics()
         targets: NDArray[np.float64] = (scaled * scale + centre).clip(low, high)
         return targets[:, 0] if self._is_flat else targets
+
+
+def _as_numbers(y: NDArray[Any]) -> NDArray[np.float64]:
+    kinds = set(map(type, y.flat)) if y.dtype.kind == "O" else {y.dtype.type}
+    if any(issubclass(kind, _TEMPORAL) for kind in kinds):
+        raise ValueError(
+            "y must hold numbers, not dates or durations. Choose their unit, as in "
+            "durations.dt.total_seconds() or (dates - start).dt.days."
+        )
+    try:
+        y = (
+            np.where(pd.isna(y), np.nan, y.astype(object)).astype(float)
+            if y.dtype.kind in "OSU"
+            else y
+        )
+    except ValueError as error:
+        raise ValueError(
+            f"y must hold numbers: {error}. DiverseClassifier predicts labels."
+        ) from None
+    numbers: NDArray[np.float64] = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    return numbers

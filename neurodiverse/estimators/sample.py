@@ -64,11 +64,11 @@ def stratified_folds(strata: NDArray[np.number], n_folds: int, rng: np.random.Ge
 def inner_folds(
     sample: Sample, groups: Indices | None, n_folds: int, rng: np.random.Generator
 ) -> Indices:
-    """Give each row a fold: by group if there are groups, and else evenly over the targets."""
+    """Give each row one of up to `n_folds`: by group, or else evenly over the targets."""
     if groups is None:
         strata = sample.labels if sample.n_classes else np.zeros(len(sample))
         return stratified_folds(strata, n_folds, rng)
-    folds = np.empty(len(sample), np.intp)
+    folds, n_folds = np.empty(len(sample), np.intp), min(n_folds, len(np.unique(groups)))
     splitter = GroupKFold(n_folds, shuffle=True, random_state=int(rng.integers(2**32)))
     for fold, (_, held_out) in enumerate(splitter.split(groups, groups=groups)):
         folds[held_out] = fold

@@ -55,6 +55,8 @@ class _EstimatorFile(ModelFile):
         )
         model.set_params(**self.parameters)
         model.columns_ = [column.restore() for column in self.columns]
+        n_slopes = {0, n_outputs * isinstance(model, DiverseRegressor)}
+        require(all(len(c.trend) in n_slopes for c in self.columns), "a trend must fit the targets")
         model._encoding = Encoding(model.columns_)
         model.n_features_in_ = len(self.columns)
         if self.named_columns:
@@ -143,5 +145,8 @@ class RegressorFile(_EstimatorFile):
         """Return the regressor."""
         require(not self.flat or len(self.targets) == 1, "a flat y has only one target")
         model = DiverseRegressor()
-        model.targets_, model._is_flat = [target.restore() for target in self.targets], self.flat
+        model.targets_, model._is_flat = (
+            [one.restore(is_target=True) for one in self.targets],
+            self.flat,
+        )
         return self._fill(model, len(self.targets))

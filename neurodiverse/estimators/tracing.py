@@ -1,30 +1,45 @@
 """What `predict` and `predict_proba` do, on terms: importing this lets the exports take them."""
 
+import operator
 from collections.abc import Sequence
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from neurodiverse.estimators.base import DiverseEstimator
 from neurodiverse.estimators.classifier import DiverseClassifier
+from neurodiverse.estimators.extrapolation import direct_slopes
 from neurodiverse.estimators.regressor import DiverseRegressor
 from neurodiverse.estimators.start import table_pool
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.export.graph import Detail, Graph, mark_outputs, trace
 from neurodiverse.export.networks import as_term, run_genes, without_overflow
-from neurodiverse.export.terms import Mark, Term
+from neurodiverse.export.terms import Mark, Term, is_term
 from neurodiverse.network import Network
 from neurodiverse.tables import Column
-from neurodiverse.tables.encoding import Input, is_known, standardise
+from neurodiverse.tables.calendar import calendar_fields, calendar_inputs
+from neurodiverse.tables.columns import Scaler
+from neurodiverse.tables.encoding import Role, is_known, standardise
 
 
 @trace.register
 def _trace_regressor(model: DiverseRegressor, detail: Detail) -> Graph:
-    means = _means(_member_outputs(model, detail))
+    check_is_fitted(model)
+    # A trend that only direct links carry is those links without their clip.
+    direct = direct_slopes(model.networks_, model._encoding)
+    columns = [
+        _read(column, i, detail, follows_trend=bool(column.trend) and i in direct)
+        for i, column in enumerate(model.columns_)
+    ]
+    means = _means(_member_outputs(model, columns, detail))
+    for i in model._encoding.trends[0]:
+        if i not in direct and detail != "bare":
+            excess, slopes = columns[i].excess, model.columns_[i].trend
+            means = [mean + slope * excess for mean, slope in zip(means, slopes, strict=True)]
     values = [
-        as_term(mean * target.scale + target.centre).clip(*_limits(target, detail))
+        _clip(as_term(mean * target.scale + target.centre), *target.clip, detail)
         for mean, target in zip(means, model.targets_, strict=True)
     ]
     return Graph(model.columns_, mark_outputs(values), model.targets_)
@@ -32,7 +47,9 @@ def _trace_regressor(model: DiverseRegressor, detail: Detail) -> Graph:
 
 @trace.register
 def _trace_classifier(model: DiverseClassifier, detail: Detail) -> Graph:
-    shares = _means([_shares(logits, detail) for logits in _member_outputs(model, detail)])
+    check_is_fitted(model)
+    columns = [_read(column, i, detail) for i, column in enumerate(model.columns_)]
+    shares = _means([_shares(logits, detail) for logits in _member_outputs(model, columns, detail)])
     if len(shares) == 1:
         second = Term("mark", shares[0], Mark("output", 1))
         outputs = [*mark_outputs([1 - second]), second]
@@ -42,13 +59,68 @@ def _trace_classifier(model: DiverseClassifier, detail: Detail) -> Graph:
     return Graph(model.columns_, outputs, classes, meaning="probabilities")
 
 
-def _member_outputs(model: DiverseEstimator, detail: Detail) -> list[list[Any]]:
-    check_is_fitted(model)
-    numbers = [Term("input", position) for position in range(len(model.columns_))]
-    inputs = [
-        _encode(numbers[one.position], model.columns_[one.position], one, detail)
-        for one in model._encoding.inputs
-    ]
+class _Reading(NamedTuple):
+    """What `Encoding` makes of one column."""
+
+    inputs: dict[Role, list[Any]]  # and some that the column may not have
+    excess: Any = 0.0  # how far the column lies beyond its clip, scaled
+
+
+def _read(column: Column, position: int, detail: Detail, follows_trend: bool = False) -> _Reading:
+    """Trace a column. If it `follows_trend`, the input that is proportional to it has no clip."""
+
+    def mark(value: Any, role: Any, code: int = 0) -> Any:
+        return Term("mark", value, Mark(role, position, code))
+
+    def held(x: Any, scaling: Scaler) -> Any:
+        if follows_trend and scaling == column.proportional:
+            return x
+        clipped = _clip(x, scaling.low, scaling.high, detail)
+        return mark(clipped, "clip") if is_term(clipped, "minimum") else clipped
+
+    def scaled(x: Any, scaling: Scaler) -> Any:
+        return standardise(x, -np.inf, np.inf, scaling.centre, scaling.scale)
+
+    x: Any = Term("input", position)
+    known = is_known(x, -np.inf, np.inf)
+    gap = mark(np.where(known, 0.0, 1.0), "gap")
+    if not column.is_numeric:
+        codes = range(len(column.categories) - column.n_rare)
+        indicators = [mark(np.where(x == k, 1.0, 0.0), "category", k) for k in codes]
+        effects = [Term("lookup", x, np.array(one, np.float32)) for one in column.effects]
+        scaled_indicators = [one * (1 / column.scale) for one in indicators]
+        return _Reading({"category": scaled_indicators, "gap": [gap], "effect": effects})
+
+    if column.flags_gaps or detail in {"clipped", "full"}:
+        x = mark(np.where(known, x, column.fill), "column")
+    bulk = x
+    for limit, is_beyond in zip(column.plausible, (operator.lt, operator.gt), strict=True):
+        if np.isfinite(limit):
+            is_far = is_beyond(x, limit)
+            bulk, gap = np.where(is_far, column.fill, bulk), np.where(is_far, 1.0, gap)
+    bulk = held(bulk, column.scaling)
+    whole, scaling = (
+        (held(x, column.linear), column.linear) if column.linear else (bulk, column.scaling)
+    )
+    number, fields = scaled(bulk, column.scaling), calendar_fields(x) if column.calendar else {}
+    inputs: dict[Role, list[Any]] = {
+        "column": [np.arcsinh(number) if column.squashed else number],
+        "gap": [gap],
+        "linear": [scaled(whole, scaling)],
+        "calendar": calendar_inputs(column.calendar, {f: mark(v, f) for f, v in fields.items()}),
+    }
+    return _Reading(inputs, (x - whole) / scaling.scale)
+
+
+def _clip(value: Any, low: float, high: float, detail: Detail) -> Any:
+    # What was constant in training stays so even in a bare formula.
+    return value if detail == "bare" and low < high else value.clip(low, high)
+
+
+def _member_outputs(
+    model: DiverseEstimator, columns: Sequence[_Reading], detail: Detail
+) -> list[list[Any]]:
+    inputs = [columns[one.position].inputs[one.role][one.code] for one in model._encoding.inputs]
     members, neuron_numbers = [], count()
     for network in model.networks_:
         outputs, _ = run_genes(network.genes, inputs or [0.0], neuron_numbers)
@@ -56,24 +128,6 @@ def _member_outputs(model: DiverseEstimator, detail: Detail) -> list[list[Any]]:
             outputs = without_overflow(outputs)
         members.append(outputs)
     return members
-
-
-def _encode(x: Any, column: Column, one: Input, detail: Detail) -> Any:
-    mark, known = Mark(one.role, one.position, one.code), is_known(x, *column.plausible)
-    if one.role == "category":
-        return Term("mark", np.where(x == one.code, 1.0, 0.0), mark) * (1 / column.scale)
-    if one.role == "gap":
-        return Term("mark", np.where(known, 0.0, 1.0), mark)
-    if column.flags_gaps or detail != "bare":
-        x = Term("mark", np.where(known, x, column.fill), mark)
-    scaled = standardise(x, *_limits(column, detail), column.centre, column.scale)
-    return np.arcsinh(scaled) if column.squashed else scaled
-
-
-def _limits(column: Column, detail: Detail) -> tuple[float, float]:
-    low, high = column.clip
-    # What was constant in training stays so even in a bare formula.
-    return (-np.inf, np.inf) if detail == "bare" and low < high else (low, high)
 
 
 def _may_overflow(network: Network) -> bool:
@@ -85,7 +139,7 @@ def _shares(logits: Sequence[Any], detail: Detail) -> list[Any]:
     terms: list[Any] = list(map(as_term, logits))
     if len(terms) == 1:
         return [1 / (1 + np.exp(-terms[0]))]
-    if detail != "bare":
+    if detail in {"clipped", "full"}:
         greatest = Term("fold", "maximum", Term("vector", *terms))
         terms = [term - greatest for term in terms]
     powers = list(map(np.exp, terms))

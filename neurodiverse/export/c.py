@@ -14,6 +14,7 @@ _OPERATORS = {
     "subtract": "({} - {})",
     "multiply": "({} * {})",
     "divide": "({} / {})",
+    "remainder": "({0} - {1} * floor({0} / {1}))",  # fmod would keep the sign
     "negative": "(- {})",
     "less": "({} < {})",
     "less_equal": "({} <= {})",
@@ -76,7 +77,7 @@ class _Program:
             ):
                 self._vectors.add(term)
                 continue
-            code = self._fold(*term.args) if term.op == "fold" else _expression(term, self._code)
+            code = self._scalar(term)
             is_shared = n_uses > 1 and term.op != "input"
             if is_shared or term in sources or term.op == "mark" or len(code) > _LONGEST:
                 self._slots[term] = slot = str(len(self._steps))
@@ -107,6 +108,11 @@ class _Program:
         body = _block([f"double v[{len(self._steps)}];", *calls, *self._results])
         yield f"void predict(const double *x, double *out{parameter})\n{body}"
 
+    def _scalar(self, term: Term) -> str:
+        if term.op == "lookup":
+            return self._look_up(*term.args)
+        return self._fold(*term.args) if term.op == "fold" else _expression(term, self._code)
+
     def _fold(self, op: str, vector: Term) -> str:
         """Return a call of a loop, which all the folds that differ only in their data share."""
         arguments: dict[str, str] = {}  # by parameter
@@ -120,9 +126,8 @@ class _Program:
                 arguments[f"const int *{name}"] = self._table("int", slots)
                 code[term] = f"v[{name}[i]]"
             elif term.op == "table":
-                numbers = [_literal(number, ".9g") for number in term.args[0].tolist()]
-                arguments["int n"] = str(len(numbers))
-                arguments[f"const float *{name}"] = self._table("float", numbers)
+                arguments["int n"] = str(len(term.args[0]))
+                arguments[f"const float *{name}"] = self._floats(term.args[0])
                 code[term] = f"(double){name}[i]"
             elif term in self._vectors:
                 # Constants are passed in too, as they may depend on the number of links.
@@ -143,6 +148,13 @@ class _Program:
         loop = f"({', '.join(arguments)})\n{_block(steps)}"
         name = self._loops.setdefault(loop, f"{op}{len(self._loops)}")
         return f"{name}({', '.join(arguments.values())})"
+
+    def _look_up(self, column: Term, numbers: Any) -> str:
+        x, table = self._code[column], self._floats(numbers)
+        return f"({x} >= 0 && {x} < {len(numbers)} && {x} == (long){x} ? {table}[(long){x}] : 0.0)"
+
+    def _floats(self, numbers: Any) -> str:
+        return self._table("float", [_literal(number, ".9g") for number in numbers.tolist()])
 
     def _is_computed_in_loop(self, term: Term) -> bool:
         return term in self._vectors and term.op != "vector"

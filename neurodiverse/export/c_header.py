@@ -30,10 +30,13 @@ def header(graph: Graph) -> str:
 def _describe(variable: str, column: Column) -> list[str]:
     kind = {
         "number": "a number",
-        "date": "a date, as days since 1970-01-01",
+        "date": "a date",
+        "time": "a time",
         "category": "a category, as its code below (not its own value), or -1 for any other",
         "unused": "ignored",
     }[column.kind]
+    if measure := column.measure:
+        kind += f", in {_quote(measure)[1:-1]}"
     codes = [f"    pass {code} for {_quote(text)}" for code, text in enumerate(column.categories)]
     return [f"{variable}: {_quote(column.name)}, {kind}", *codes]
 

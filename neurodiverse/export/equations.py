@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import count
 
+import numpy as np
+
 from neurodiverse.checks import check_integer
 from neurodiverse.export.graph import Graph
 from neurodiverse.export.terms import Mark
@@ -17,6 +19,8 @@ SHORT_NAMES = {"absolute": "abs", "minimum": "min", "maximum": "max", "arcsinh":
 
 class Equations(ABC):
     """A `Notation` that collects lines. A subclass says how things are spelt."""
+
+    names_readings = True
 
     def __init__(self, graph: Graph, digits: int) -> None:
         check_integer("digits", digits, 1)
@@ -34,8 +38,18 @@ class Equations(ABC):
 
     def shift(self, form: Phrase, origin: float) -> Phrase:
         """Write ``form - origin``, without rounding."""
-        distance = self._number(repr(abs(origin)).removesuffix(".0"))
+        distance, _ = self.exact(abs(origin))
         return self._bracket(f"{form[0]} {'-' if origin > 0 else '+'} {distance}"), NAME
+
+    def exact(self, value: float) -> Phrase:
+        """Write a number without rounding."""
+        # A gene has no more digits than tell it from the next float32.
+        short = (
+            float(str(np.float32(value)))
+            if abs(value) < 1e6 and np.float32(value) == value
+            else value
+        )
+        return self._number(repr(float(short)).removesuffix(".0")), SUM if value < 0 else CALL
 
     def sum(self, parts: Sequence[tuple[float, Phrase]], offset: float, more_digits: int) -> Phrase:
         """Write a weighted sum, with rounded numbers."""
@@ -62,7 +76,7 @@ class Equations(ABC):
 
     def name(self, form: Phrase, mark: Mark | None) -> Phrase:
         """Give a value a line of its own, unless it is an input, and return its name."""
-        if mark is None:
+        if mark is None or mark.role == "clip":
             name = self._variable("t", next(self._shared_numbers))
         elif mark.role == "neuron":
             name = self._variable("h", mark.position + 1)
@@ -87,10 +101,12 @@ class Equations(ABC):
 
     def _input(self, mark: Mark) -> str:
         column = self._graph.columns[mark.position]
-        name = self._quote(column.name)
+        name, _ = self.column(mark.position)
         if mark.role == "category":
             return f"[{name} = {self._quote(column.categories[mark.code])}]"
-        return f"[{name}{self._prose(' is missing')}]" if mark.role == "gap" else name
+        if mark.role == "gap":
+            return f"[{name}{self._prose(' is missing')}]"
+        return name if mark.role == "column" else self._function(mark.role, name)
 
     def _within(self, form: Phrase, tightness: int) -> str:
         return form[0] if form[1] >= tightness else self._bracket(form[0])

@@ -14,11 +14,15 @@ from neurodiverse.export.terms import CONDITIONS, Mark, Term, operands, walk
 Form = Any
 """An expression as a notation writes it."""
 
+_THRESHOLDS = CONDITIONS | {"minimum", "maximum"}
 _FAR = 10  # a centre this many spreads from 0 would cost a rounded formula its digits
 
 
 class Notation(Protocol):
     """How formulas are written."""
+
+    names_readings: bool
+    """Whether a value such as a date's weekday is written by its name alone."""
 
     def column(self, position: int) -> Form:
         """Write a column."""
@@ -28,6 +32,9 @@ class Notation(Protocol):
 
     def shift(self, form: Form, origin: float) -> Form:
         """Write ``form - origin``, without rounding."""
+
+    def exact(self, value: float) -> Form:
+        """Write a number without rounding."""
 
     def sum(self, parts: Sequence[tuple[float, Form]], offset: float, more_digits: int) -> Form:
         """Write a weighted sum, whose offset needs `more_digits` than other numbers."""
@@ -51,6 +58,12 @@ def write_formulas(graph: Graph, notation: Notation) -> list[Form]:
         return _Writer(graph, notation).outputs()
 
 
+def _more_digits(offset: float, spread: float) -> int:
+    """Return the further digits that an offset needs, to show changes of some spread."""
+    spreads = np.divide(abs(offset), spread)
+    return int(math.log10(spreads)) if _FAR < spreads < math.inf else 0
+
+
 class _Writer:
     def __init__(self, graph: Graph, notation: Notation) -> None:
         self._graph, self._notation = graph, notation
@@ -58,11 +71,14 @@ class _Writer:
         self._sources: dict[Term, tuple[Form, float, float]] = {}
 
     def outputs(self) -> list[Form]:
-        uses = walk(self._graph.roots)
+        uses = walk(self._graph.roots, lambda term: not self._is_named(term))
         for term, n_uses in uses.items():
             value = self._convert(term)
             self._sums[term] = self._shared(term, value) if n_uses > 1 else value
         return [self._forms(self._sums[output])[0] for output in self._graph.outputs]
+
+    def _is_named(self, term: Term) -> bool:
+        return self._notation.names_readings and term.op == "mark" and term.args[1].is_reading
 
     def _convert(self, term: Term) -> Sum:
         notation = self._notation
@@ -71,12 +87,16 @@ class _Writer:
                 return Sum.of([notation.column(position)])
             case "state", (_, neuron):
                 return Sum.of([notation.previous(neuron)])
+            case "mark", (_, mark) if self._is_named(term):
+                return Sum.of([notation.name(None, mark)])
             case "mark", (value, mark):
                 return self._marked(self._sum(value), mark)
             case "vector", sources:
                 return Sum.of(*zip(*map(self._source, sources), strict=True))
             case "table", (numbers,):
                 return Sum.constant(numbers)
+            case "lookup", (column, numbers):
+                return Sum.of([notation.name(self._look_up(column.args[0], numbers), None)])
             case "fold", ("add", vector):
                 return self._sums[vector].total()
             case "fold", (op, vector):
@@ -84,7 +104,26 @@ class _Writer:
         if any(len(self._sums[operand]) > 1 for operand in operands(term)):
             # A scalar that meets a vector is used once for each link.
             self._sums.update({a: self._shared(a, self._sums[a]) for a in operands(term)})
-        return self._apply(term.op, [self._sum(arg) for arg in term.args])
+        args = [self._sum(arg) for arg in term.args]
+        is_limited = term.op in _THRESHOLDS and not isinstance(term.args[1], Term)
+        if is_limited and len(args[0]) == 1 and not args[0].is_constant:
+            return Sum.of([self._compare(term.op, args[0], term.args[1])])
+        return self._apply(term.op, args)
+
+    def _compare(self, op: str, value: Sum, limit: float) -> Form:
+        """Write a clip or a condition, whose limit may lie far from 0 and so cannot be rounded."""
+        offset = value.offset.item()
+        form = self._forms(value, _more_digits(offset, abs(limit - offset) / _FAR))[0]
+        return self._notation.call(op, [form, self._notation.exact(limit)])
+
+    def _look_up(self, position: int, numbers: Any) -> Form:
+        """Write a weighted sum of the indicators of a column's categories."""
+        notation, parts = self._notation, []
+        for code, number in enumerate(numbers.tolist()):
+            is_it = notation.call("equal", [notation.column(position), notation.exact(code)])
+            indicator = notation.call("where", [is_it, notation.exact(1), notation.exact(0)])
+            parts.append((number, notation.name(indicator, Mark("category", position, code))))
+        return notation.sum([part for part in parts if part[0]], 0.0, 0)
 
     def _apply(self, op: str, args: list[Sum]) -> Sum:
         a, b = args[0], args[-1]
@@ -122,8 +161,9 @@ class _Writer:
     def _marked(self, value: Sum, mark: Mark) -> Sum:
         more_digits = 0
         if mark.role == "output":
-            spreads = abs(value.offset.item()) / self._graph.targets[mark.position].scale
-            more_digits = int(math.log10(spreads)) if _FAR < spreads < math.inf else 0
+            more_digits = _more_digits(
+                value.offset.item(), self._graph.targets[mark.position].scale
+            )
         return Sum.of([self._notation.name(self._forms(value, more_digits)[0], mark)])
 
     def _shared(self, term: Term, value: Sum) -> Sum:

@@ -14,9 +14,10 @@ from neurodiverse.problems.agents import Choice
 from neurodiverse.problems.policy import Policy
 from neurodiverse.tables import Column
 
-Detail = Literal["bare", "clipped", "full"]
-"""A bare graph has no clips or guards, and fills gaps only where training had some. A clipped one
-lacks only guards against overflow: a policy's, and those that the functions in use do not need."""
+Detail = Literal["bare", "printed", "clipped", "full"]
+"""A bare graph has no clips or guards, and fills gaps only where training had some. A printed one
+adds the clips. A clipped one lacks only guards against overflow: a policy's, and those that the
+functions in use do not need."""
 
 
 class Graph(NamedTuple):

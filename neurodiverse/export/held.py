@@ -72,6 +72,16 @@ class floor(sympy.floor):
     _eval_derivative = _flat
 
 
+class Mod(sympy.Mod):
+    """The remainder by a constant, which follows its argument between its jumps."""
+
+    __new__ = _hold
+    _eval_is_integer = _eval_is_nonnegative = _eval_is_nonpositive = None
+
+    def _eval_derivative(self, x: Any) -> Any:
+        return self.args[0].diff(x)
+
+
 class sign(sympy.sign):
     """The sign of a real number, which is flat on both sides of its jump."""
 

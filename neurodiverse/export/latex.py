@@ -61,7 +61,7 @@ def to_latex(model: Any, digits: int = 4) -> list[str]:
         An equation, for math mode with amsmath, for each hidden neuron (``h_{1}``), each value
         used more than once (``t_{1}``) and each class, target or action.
     """
-    graph = trace(model, "bare")
+    graph = trace(model, "printed")
     latex = _Latex(graph, digits)
     write_formulas(graph, latex)
     return latex.lines

@@ -24,6 +24,7 @@ _OPERATORS = {
     "absolute": "Abs",
     "sqrt": "Sqrt",
     "rint": "Round",
+    "floor": "Floor",
     "exp": "Exp",
     "log": "Log",
     "sin": "Sin",
@@ -48,7 +49,10 @@ def model_proto(graph: Graph) -> onnx.ModelProto:
         producer_name="neurodiverse",
     )
     _Builder(proto.graph).build(graph)
-    inputs = [{"name": c.name, "kind": c.kind, "categories": c.categories} for c in graph.columns]
+    inputs = [
+        {"name": c.name, "kind": c.kind, "measure": c.measure, "categories": c.categories}
+        for c in graph.columns
+    ]
     for key, value in {"inputs": inputs, "outputs": [y.name for y in graph.targets]}.items():
         proto.metadata_props.add(key=key, value=json.dumps(value, ensure_ascii=False))
     return proto
@@ -101,10 +105,19 @@ class _Builder:
                 return self._stack(sources)
             case "table", (numbers,):
                 return self._constant(numbers.astype(np.float64)[:, None])
+            case "lookup", (x, numbers):
+                is_within = node(
+                    "And", node("GreaterOrEqual", x, 0.0), node("Less", x, float(len(numbers)))
+                )
+                is_code = node("And", is_within, node("Equal", x, node("Floor", x)))
+                codes = node("Cast", node("Where", is_code, x, -1.0), to=onnx.TensorProto.INT64)
+                return node("Gather", np.append(numbers, 0.0), codes)
             case "fold", ("add", vector):
                 return node("ReduceSum", vector, np.array([0]))
             case "fold", (op, vector):
                 return node(_REDUCTIONS[op], vector, axes=[0])
+            case "remainder", (x, divisor):
+                return node("Sub", x, node("Mul", divisor, node("Floor", node("Div", x, divisor))))
             case "not_equal", args:
                 return node("Not", node("Equal", *args))
             # onnxruntime has the next two in single precision only.

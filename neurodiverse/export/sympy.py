@@ -7,7 +7,7 @@ import sympy
 
 from neurodiverse.export.formulas import write_formulas
 from neurodiverse.export.graph import Graph, trace
-from neurodiverse.export.held import Abs, Max, Min, Piecewise, exp, floor, node, number, tanh
+from neurodiverse.export.held import Abs, Max, Min, Mod, Piecewise, exp, floor, node, number, tanh
 from neurodiverse.export.terms import Mark
 
 Expr = Any
@@ -18,6 +18,8 @@ _CLASSES = {
     "minimum": Min,
     "maximum": Max,
     "absolute": Abs,
+    "floor": floor,
+    "remainder": Mod,
     "exp": exp,
     "log": sympy.log,
     "sin": sympy.sin,
@@ -41,10 +43,10 @@ def to_sympy(model: Any, clip: bool = True) -> list[Expr]:
     model : Network, Policy or fitted estimator
         One with recurrent links is refused.
     clip : bool, default True
-        Whether to fill a gap in any column, and to hold inputs and targets within their limits, as
-        `predict` does. Without that the formulas are shorter, but differ from `predict` far outside
-        the training range, and take gaps only where training had some. A policy's actions are
-        always held within their bounds.
+        Whether to fill a gap in any column, and to clip inputs and targets, as `predict` does.
+        Without that the formulas are shorter, but differ from `predict` wherever a clip applies,
+        and take gaps only where training had some. A policy's actions are always held within
+        their bounds.
 
     Returns
     -------
@@ -58,6 +60,8 @@ def to_sympy(model: Any, clip: bool = True) -> list[Expr]:
 
 class _Expressions:
     """A `Notation` of sympy expressions."""
+
+    names_readings = False
 
     def __init__(self, graph: Graph) -> None:
         self._symbols = [sympy.Symbol(column.name) for column in graph.columns]
@@ -76,6 +80,10 @@ class _Expressions:
     def shift(self, form: Expr, origin: float) -> Expr:
         """Return ``form - origin``."""
         return node(sympy.Add, number(-origin), form)
+
+    def exact(self, value: float) -> Expr:
+        """Return a number."""
+        return number(value)
 
     def sum(self, parts: Sequence[tuple[float, Expr]], offset: float, more_digits: int) -> Expr:
         """Return a weighted sum."""

@@ -10,6 +10,7 @@ state    position, neuron       what a hidden neuron emitted a step earlier
 mark     value, Mark            the value itself, which a person knows by a name
 vector   term, term, ...        one value for each link of a neuron
 table    array                  one constant for each link
+lookup   input, array           the constant at a category's position, or 0 if there is none
 fold     op, vector             the vector's sum, product, least or greatest
 =======  =====================  ==============================================================
 """
@@ -21,12 +22,15 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from neurodiverse.tables.calendar import Field
+
 Value: TypeAlias = "Term | float"
 
 CONDITIONS = {"less", "less_equal", "equal", "not_equal", "greater_equal", "greater", "bitwise_and"}
 _ARITHMETIC = {"add", "subtract", "multiply", "divide", "negative", "power", "minimum", "maximum"}
-_FUNCTIONS = {"absolute", "sqrt", "rint", "exp", "log", "sin", "cos", "tanh", "arcsinh", "where"}
-_VOCABULARY = CONDITIONS | _ARITHMETIC | _FUNCTIONS
+_FUNCTIONS = {"absolute", "sqrt", "exp", "log", "sin", "cos", "tanh", "arcsinh"}
+_STEPS = {"rint", "floor", "remainder", "where"}
+_VOCABULARY = CONDITIONS | _ARITHMETIC | _FUNCTIONS | _STEPS
 NEUTRAL = {"add": 0.0, "multiply": 1.0, "minimum": np.inf, "maximum": -np.inf}
 
 _serials = itertools.count()
@@ -35,9 +39,14 @@ _serials = itertools.count()
 class Mark(NamedTuple):
     """What a value stands for."""
 
-    role: Literal["column", "category", "gap", "neuron", "score", "output"]
+    role: Literal["column", "category", "gap", "clip", "neuron", "score", "output"] | Field
     position: int  # of the column, the hidden neuron, the network's output or the model's
     code: int = 0  # of the category
+
+    @property
+    def is_reading(self) -> bool:
+        """Whether a person can read the value off a column, and needs no equation for it."""
+        return self.role not in {"clip", "neuron", "score", "output"}
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[["Term", Any], Any]:

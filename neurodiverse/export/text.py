@@ -1,7 +1,6 @@
 """A model as lines of text that a person can read."""
 
 import keyword
-import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -28,12 +27,18 @@ _COMPARISONS = {
     "greater": " > ",
     "bitwise_and": " and ",
 }
+_FIELDS = {
+    "hour": "the time of day in hours, with their fraction",
+    "weekday": "0 on Monday and 6 on Sunday",
+    "day": "the day of the month, from 1",
+    "month": "1 in January and 12 in December",
+}
 
 
 def to_text(model: Any, digits: int = 4) -> str:
     """Write a model as equations, in the names and the units of its columns.
 
-    The clips are left out, so far outside the training range the equations differ from `predict`.
+    They are what `predict` computes, with any clip as ``min`` and ``max``.
 
     Parameters
     ----------
@@ -48,7 +53,7 @@ def to_text(model: Any, digits: int = 4) -> str:
         output. A condition in brackets, such as ``[colour = red]``, is 1 if it holds and else 0.
         In a recurrent network, ``previous(h1)`` is what ``h1`` was a step earlier.
     """
-    graph = trace(model, "bare")
+    graph = trace(model, "printed")
     text = _Text(graph, digits)
     write_formulas(graph, text)
     return "\n".join([*text.notes.values(), *text.lines])
@@ -65,8 +70,8 @@ class _Text(Equations):
 
     def column(self, position: int) -> Phrase:
         form = super().column(position)
-        if self._graph.columns[position].kind == "date":
-            self.notes[position, "date"] = f"# {form[0]} is in days since 1970-01-01"
+        if measure := self._graph.columns[position].measure:
+            self.notes[position, "measure"] = f"# {form[0]} is in {repr(measure)[1:-1]}"
         return form
 
     def previous(self, neuron: int) -> Phrase:
@@ -87,12 +92,10 @@ class _Text(Equations):
     def _input(self, mark: Mark) -> str:
         column = self._graph.columns[mark.position]
         name = self._quote(column.name)
-        bounds = zip(("below", "above"), column.plausible, strict=True)
-        limits = [f"{side} {bound:.15g}" for side, bound in bounds if math.isfinite(bound)]
-        if limits and mark.role != "category":
-            self.notes[mark.position, "range"] = f"# {name} is missing if {' or '.join(limits)}"
-        if mark.role == "column":
+        if column.flags_gaps and mark.role not in {"category", "gap"}:
             self.notes[mark.position, "fill"] = f"# a missing {name} counts as {column.fill:.15g}"
+        if mark.role in _FIELDS:
+            self.notes[0, mark.role] = f"# {mark.role}(date) is {_FIELDS[mark.role]}"
         return super()._input(mark)
 
     def _quote(self, name: str) -> str:

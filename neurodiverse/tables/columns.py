@@ -1,47 +1,89 @@
 """What is learned about one column: a plain record that prediction reads."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+import re
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api.types import infer_dtype
 
-from neurodiverse.tables.spelling import Numbers, as_word, as_words, parse_dates, parse_numbers
+from neurodiverse.tables.calendar import Field
+from neurodiverse.tables.dates import holds_dates, parse_dates, parse_times, time_zone
+from neurodiverse.tables.spelling import (
+    CURRENCY,
+    Numbers,
+    as_word,
+    as_words,
+    common_unit,
+    parse_numbers,
+)
+
+Kind = Literal["number", "date", "time", "category", "unused"]
+DURATION = "timedelta"
+"""The unit of a column of durations, which are read as days."""
+_SIGNS = re.compile("[$€£¥%]")
+
+
+class Scaler(NamedTuple):
+    """``(clip(x, low, high) - centre) / scale``."""
+
+    low: float
+    high: float
+    centre: float
+    scale: float
 
 
 @dataclass(frozen=True)
 class Column:
     """How one column becomes inputs.
 
-    A number, or a date as days since 1970, gives ``(clip(x) - centre) / scale``, through asinh if
-    `squashed`. A category gives an input for each of `categories`, which is ``1 / scale`` for that
-    category and else 0. An unused column gives none.
+    A number gives ``(clip(x) - centre) / scale``, through asinh if `squashed`. So does a date, as
+    days since 1970, and a time, as days since midnight. A category gives an indicator for each of
+    the commonest `categories`, which is ``1 / scale`` for that category and else 0, and its
+    `effects`. An unused column gives no input.
 
     Attributes
     ----------
     name : str
-    kind : {"number", "date", "category", "unused"}
+    kind : {"number", "date", "time", "category", "unused"}
     fill : float
         What stands in for a missing number or date.
     centre, scale : float
     clip : (float, float)
     squashed : bool
     flags_gaps : bool
-        Whether one more input is 1 where the value is missing, and else 0.
+        Whether one more input is 1 where the value is missing or not `plausible`, and else 0.
     plausible : (float, float)
-        A number outside this range counts as missing. It is finite only where training had a
-        sentinel such as -999, or a wild slip.
+        The range of the bulk of the numbers, if training had others far from it, such as -999.
+        Beyond it the first input takes `fill`, and the number reaches the networks by `linear`.
     categories : tuple of str
+        The commonest first.
     verbatim : bool
         Whether categories keep their letter case; otherwise they are in lower case.
     spelling : str
         The decimal mark, or the date format, of values that come as text.
+    unit : str or None
+        Such as ``kg``, ``$`` or ``%``, and "" for plain numbers. None, as in files of format 1,
+        also accepts durations, and ignores currency and percent signs.
+    zone : str or None
+        The time zone on whose clocks dates are read, and "" for dates without one. None, as in
+        files of format 1, accepts both and reads UTC.
+    calendar : tuple of {"hour", "weekday", "day", "month"}
+        The parts of a date or time that give further inputs.
+    linear : (low, high, centre, scale) or None
+        One more input that is proportional to the number, where the first one is not.
+    n_rare : int
+        How many of the last `categories` have no indicator.
+    effects : tuple of tuple of float, of shape (n_effects, n_categories)
+        Further inputs: how each category moves the targets. They are 0 for an unknown one.
+    trend : tuple of float, of shape (n_targets,) or (0,)
+        A regressor's slopes, in scaled targets for each unit of the column beyond its clip.
     """
 
     name: str
-    kind: Literal["number", "date", "category", "unused"]
+    kind: Kind
     fill: float = 0.0
     centre: float = 0.0
     scale: float = 1.0
@@ -52,40 +94,133 @@ class Column:
     categories: tuple[str, ...] = ()
     verbatim: bool = False
     spelling: str = "."
+    unit: str | None = None
+    zone: str | None = None
+    calendar: tuple[Field, ...] = ()
+    linear: Scaler | None = None
+    n_rare: int = 0
+    effects: tuple[tuple[float, ...], ...] = ()
+    trend: tuple[float, ...] = ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether the column holds numbers, dates or times."""
+        return self.kind in {"number", "date", "time"}
+
+    @property
+    def measure(self) -> str:
+        """What the numbers of `read` count, such as "kg" or "days since midnight"; or else ""."""
+        if self.kind == "date":
+            return "days since 1970-01-01" + (f" on the clocks of {self.zone}" if self.zone else "")
+        if self.kind == "time":
+            return "days since midnight"
+        return "days" if self.unit == DURATION else self.unit or ""
+
+    @property
+    def scaling(self) -> Scaler:
+        """The scaling of the first input."""
+        return Scaler(*self.clip, self.centre, self.scale)
+
+    @property
+    def proportional(self) -> Scaler | None:
+        """The scaling of the input that is proportional to the column, if there is one."""
+        is_plain = self.is_numeric and not self.squashed and self.clip[0] < self.clip[1]
+        return self.linear or (self.scaling if is_plain else None)
 
     def read(self, values: pd.Series) -> Numbers:
         """Return the values as numbers: NaN for a gap, and a category's position or else -1."""
+        try:
+            return self._read(values)
+        except ValueError as error:
+            raise ValueError(f"Column {self.name!r} holds {error}.") from None
+
+    def _read(self, values: pd.Series) -> Numbers:
         if self.kind == "unused":
             return np.zeros(len(values))
-        if self.kind == "number" and values.dtype.kind in "biufm":
-            return _plain_numbers(values)
+        if self.kind in {"number", "time"} and values.dtype.kind == "m":
+            self._check_unit(DURATION)
+            return _plain_numbers(values / pd.Timedelta(days=1))
+        if self.kind == "number" and values.dtype.kind in "biuf":
+            numbers = _plain_numbers(values)
+            if self.unit and np.nan_to_num(numbers).any():
+                self._check_unit("")
+            return numbers
         if self.kind == "date" and holds_dates(values):
-            return parse_dates(values)
+            self._check_zone(values.dropna())
+            return parse_dates(values, zone=self.zone)
         codes, distinct = distinct_values(values)
         read = self._positions if self.kind == "category" else self._parse
         return np.append(read(distinct), np.nan).take(codes)
 
+    @cached_property
+    def _codes(self) -> dict[str, float]:
+        return {word: float(position) for position, word in enumerate(self.categories)}
+
+    @cached_property
+    def _unpadded_codes(self) -> dict[str, float]:
+        """Reading a file can turn the postcode 02134 into the number 2134."""
+        return {word.lstrip("0") or "0": x for word, x in self._codes.items() if word.isdecimal()}
+
     def _positions(self, cells: NDArray[Any]) -> Numbers:
-        known = {word: float(position) for position, word in enumerate(self.categories)}
-        words = (as_word(cell, self.verbatim) for cell in cells)
-        return np.array([np.nan if word is None else known.get(word, -1.0) for word in words])
+        def position(cell: object) -> float:
+            if (word := as_word(cell, self.verbatim)) is None:  # NA may be a category all the same
+                return self._codes.get(str(cell).strip().casefold(), np.nan)
+            is_known = word in self._codes or isinstance(cell, str)
+            return (self._codes if is_known else self._unpadded_codes).get(word, -1.0)
+
+        return np.array(list(map(position, cells)))
 
     def _parse(self, cells: NDArray[Any]) -> Numbers:
         distinct = pd.Series(cells, dtype=object)
         words = as_words(distinct, self.verbatim)
         if self.kind == "date":
-            days = parse_dates(words, self.spelling)
-            numbers = np.where(np.isnan(days), parse_dates(words), days)
+            days = parse_dates(words, self.spelling, self.zone)
+            numbers = np.where(np.isnan(days), parse_dates(words, zone=self.zone), days)
+        elif self.kind == "time":
+            numbers = parse_times(words)
         else:
             is_text = np.array([isinstance(cell, str) for cell in cells], bool)
             given = np.asarray(pd.to_numeric(distinct.mask(is_text), errors="coerce"), np.float64)
             numbers = np.where(is_text, parse_numbers(words, self.spelling), given)
         if len(strays := words[words.notna() & np.isnan(numbers)]):
             raise ValueError(
-                f"Column {self.name!r} holds {self.kind}s, but also {strays.iloc[0]!r}. "
-                "Correct that, or fit with the column as a category."
+                f"{self.kind}s, but also {strays.iloc[0]!r}. "
+                "Correct that, or fit with the column as a category"
+            )
+        if self.kind == "date":
+            self._check_zone(words.dropna())
+        elif self.kind == "number":
+            ignored = self.unit is None
+            self._check_unit(
+                common_unit(words.str.replace(_SIGNS, "", regex=True) if ignored else words)
             )
         return numbers
+
+    def _check_unit(self, unit: str | None) -> None:
+        own = self.unit or ""
+        if unit is None or unit == own or (self.unit is None and unit == DURATION):
+            return
+        if "" in (unit, own) and re.fullmatch(CURRENCY, unit + own):
+            return  # an amount of money is the same with its sign and without
+        names = {"": "plain numbers", DURATION: "durations"}
+        now, before = (names.get(one, f"numbers in {one!r}") for one in (unit, own))
+        raise ValueError(f"{now}, but held {before} in training")
+
+    def _check_zone(self, dates: pd.Series) -> None:
+        if self.zone is None or not len(dates) or bool(time_zone(dates)) == bool(self.zone):
+            return
+        if self.zone:
+            raise ValueError(
+                f"times without a time zone, but was fitted in {self.zone}. "
+                "Give them their zone, as with .dt.tz_localize"
+            )
+        raise ValueError(
+            "times with a time zone, but was fitted on times without one. "
+            "Remove it, as with .dt.tz_localize(None)"
+        )
 
 
 def distinct_values(values: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any]]:
@@ -99,11 +234,5 @@ def distinct_values(values: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any]]:
     return codes, np.asarray(distinct, object)
 
 
-def holds_dates(values: pd.Series) -> bool:
-    """Tell whether values are dates by their type, rather than by their spelling."""
-    return values.dtype.kind == "M" or infer_dtype(values) in {"date", "datetime", "period"}
-
-
 def _plain_numbers(values: pd.Series) -> Numbers:
-    numbers = values / pd.Timedelta(days=1) if values.dtype.kind == "m" else values
-    return np.asarray(numbers.to_numpy(np.float64, na_value=np.nan))
+    return np.asarray(values.to_numpy(np.float64, na_value=np.nan))

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from neurodiverse.jit import inline, kernel
+from neurodiverse.tables.calendar import calendar_fields, calendar_inputs, calendar_labels
 from neurodiverse.tables.columns import Column
 from neurodiverse.tables.frames import Frame
 from neurodiverse.tables.learning import learn_column
@@ -15,13 +16,15 @@ from neurodiverse.tables.spelling import Numbers
 
 _CELLS_AT_ONCE = 500_000
 
+Role = Literal["column", "category", "gap", "linear", "calendar", "effect"]
+
 
 class Input(NamedTuple):
     """What one input of the networks tells about a column."""
 
-    role: Literal["column", "category", "gap"]
+    role: Role
     position: int  # of the column
-    code: int = 0  # of the category
+    code: int = 0  # which of the column's inputs in that role
 
 
 @inline
@@ -37,8 +40,19 @@ def standardise(x: Any, low: Any, high: Any, centre: Any, scale: Any) -> Any:
     return (held - centre) / scale
 
 
+def _count_inputs(column: Column) -> dict[Role, int]:
+    return {
+        "column": column.is_numeric,
+        "category": len(column.categories) - column.n_rare,
+        "gap": column.flags_gaps,
+        "linear": column.linear is not None,
+        "calendar": len(calendar_labels(column.calendar)),
+        "effect": len(column.effects),
+    }
+
+
 class Encoding:
-    """Turns tables into inputs: first the numbers and dates, then categories, then flags for gaps.
+    """Turns tables into inputs, which are ordered by their role and then by their column.
 
     Parameters
     ----------
@@ -50,30 +64,47 @@ class Encoding:
     n_inputs : int
         At least 1: a table with nothing to use gives one input of zeros.
     inputs : list of Input
+    trends : tuple
+        The positions of the columns that have a trend, and their `Scaler`s, of shape (4, n).
     """
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self.columns = tuple(columns)
-        numeric = [i for i, column in enumerate(columns) if column.kind in {"number", "date"}]
-        self.inputs = [
-            *(Input("column", i) for i in numeric),
-            *(
-                Input("category", i, k)
-                for i, c in enumerate(columns)
-                for k in range(len(c.categories))
-            ),
-            *(Input("gap", i) for i, column in enumerate(columns) if column.flags_gaps),
-        ]
+        counts = list(map(_count_inputs, columns))
+        self.inputs: list[Input] = []
+        self._places: dict[tuple[Role, int], slice] = {}
+        for role in get_args(Role):
+            for position, count in enumerate(counts):
+                start = len(self.inputs)
+                self.inputs += [Input(role, position, code) for code in range(count[role])]
+                self._places[role, position] = slice(start, len(self.inputs))
         self.n_inputs = max(1, len(self.inputs))
-        self._is_plain = all(column.kind in {"number", "unused"} for column in columns)
+        self._is_plain = all(c.kind in {"number", "unused"} and not c.unit for c in columns)
         self._statistics = np.array(
             [(c.fill, *c.plausible, *c.clip, c.centre, c.scale, c.squashed) for c in columns], float
         )
-        # For each column: its number's input, its first category's, and its gap's; or else -1.
-        self._places = np.full((len(columns), 3), -1)
-        for place, (role, position, code) in enumerate(self.inputs):
-            if code == 0:
-                self._places[position, ("column", "category", "gap").index(role)] = place
+        # For each column: its number's input, its first category's and its gap's, or else -1; and
+        # its number of indicators.
+        roles = get_args(Role)[:3]
+        self._starts = np.array(
+            [
+                [*(self._places[r, i].start if count[r] else -1 for r in roles), count["category"]]
+                for i, count in enumerate(counts)
+            ]
+        )
+        trends = [i for i, column in enumerate(columns) if column.trend]
+        self.trends = trends, np.array([columns[i].proportional for i in trends], float).T
+        self._extended = [i for i, c in enumerate(columns) if c.linear or c.calendar]
+        # The last row is that of an unknown category.
+        self._effects = {
+            i: np.pad(np.array(c.effects, np.float32).T, ((0, 1), (0, 0)))
+            for i, c in enumerate(columns)
+            if c.effects
+        }
+
+    def place(self, role: Role, position: int) -> slice:
+        """Return where a column's inputs of one role stand among all."""
+        return self._places[role, position]
 
     @property
     def input_names(self) -> list[str]:
@@ -82,9 +113,19 @@ class Encoding:
 
     def _name(self, one: Input) -> str:
         column = self.columns[one.position]
-        if one.role == "category":
-            return f"{column.name} = {column.categories[one.code]}"
-        return f"{column.name} is missing" if one.role == "gap" else column.name
+        match one.role:
+            case "category":
+                return f"{column.name} = {column.categories[one.code]}"
+            case "gap":
+                has_far = np.isfinite(column.plausible).any()
+                return f"{column.name} is missing{' or far out' if has_far else ''}"
+            case "linear":
+                return f"{column.name}: linear"
+            case "calendar":
+                return f"{column.name}: {calendar_labels(column.calendar)[one.code]}"
+            case "effect":
+                return f"{column.name}: effect{f' {one.code + 1}' if column.effects[1:] else ''}"
+        return column.name
 
     def __getstate__(self) -> dict[str, Any]:
         return {"columns": self.columns}
@@ -94,16 +135,35 @@ class Encoding:
 
     @classmethod
     def learn(cls, frame: Frame) -> "Encoding":
-        """Learn a record for each column of a table."""
+        """Learn a record for each column of a table, without regard to any target."""
         return cls([learn_column(name, frame.column(i)) for i, name in enumerate(frame.names)])
 
     def encode(self, frame: Frame) -> NDArray[np.float32]:
         """Return a whole table's inputs, of shape (n_rows, n_inputs)."""
         inputs = np.zeros((frame.n_rows, self.n_inputs), np.float32)
         for rows in self.parts(frame.n_rows):
-            numbers = np.require(self.to_numbers(frame.take(rows)), requirements=["C", "A", "W"])
-            if (position := _encode(numbers, self._statistics, self._places, inputs[rows])) >= 0:
-                raise ValueError(f"Column {self.columns[position].name!r} holds infinity.")
+            self.encode_numbers(self.to_numbers(frame.take(rows)), inputs[rows])
+        return inputs
+
+    def encode_numbers(
+        self, numbers: Numbers, zeros: NDArray[np.float32] | None = None
+    ) -> NDArray[np.float32]:
+        """Return the inputs for a matrix from `to_numbers`, in `zeros` if that is given."""
+        inputs = np.zeros((len(numbers), self.n_inputs), np.float32) if zeros is None else zeros
+        numbers = np.require(numbers, requirements=["C", "A", "W"])
+        if (position := _encode(numbers, self._statistics, self._starts, inputs)) >= 0:
+            raise ValueError(f"Column {self.columns[position].name!r} holds infinity.")
+        for i in self._extended:
+            column = self.columns[i]
+            x = np.where(np.isnan(numbers[:, i]), column.fill, numbers[:, i])
+            if column.linear:
+                inputs[:, self.place("linear", i)] = standardise(x, *column.linear)[:, None]
+            if column.calendar:
+                values = calendar_inputs(column.calendar, calendar_fields(x))
+                inputs[:, self.place("calendar", i)] = np.transpose(values)
+        for i, effects in self._effects.items():
+            codes = np.where(numbers[:, i] >= 0, numbers[:, i], -1).astype(np.intp)
+            inputs[:, self.place("effect", i)] = effects[codes]
         return inputs
 
     def parts(self, n_rows: int, n_results: int = 0) -> list[slice]:
@@ -138,7 +198,7 @@ def _encode(
                     return column
                 scaled = standardise(x if known else fill, low, high, centre, scale)
                 inputs[row, number] = math.asinh(scaled) if is_squashed else scaled
-            elif category >= 0 and x >= 0:
+            elif 0 <= x < places[column, 3]:
                 inputs[row, category + int(x)] = 1 / scale
             if gap >= 0 and not known:
                 inputs[row, gap] = 1

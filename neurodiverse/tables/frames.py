@@ -1,8 +1,9 @@
-"""One view of arrays, pandas frames and polars frames."""
+"""One view of arrays, and of the frames of pandas, polars and Arrow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -19,57 +20,93 @@ class Frame:
     n_rows: int
     matrix: NDArray[Any] | None = None
     series: tuple[pd.Series, ...] = ()
+    has_names: bool = False
 
     def column(self, position: int) -> pd.Series:
         """Return one column."""
         return self.series[position] if self.matrix is None else pd.Series(self.matrix[:, position])
 
     def take(self, rows: Any) -> "Frame":
-        """Return the rows of a slice or a mask."""
+        """Return the rows of a slice, a mask or some positions."""
         if self.matrix is not None:
-            return Frame(self.names, len(matrix := self.matrix[rows]), matrix)
+            return replace(self, n_rows=len(matrix := self.matrix[rows]), matrix=matrix)
         if isinstance(rows, slice) and rows.indices(self.n_rows) == (0, self.n_rows, 1):
             return self  # pandas is slow to slice
         series = tuple(column.iloc[rows] for column in self.series)
-        return Frame(self.names, len(series[0]), series=series)
+        return replace(self, n_rows=len(series[0]), series=series)
 
 
 def as_frame(X: Any) -> Frame:
     """Wrap a table that has rows and columns, copying as little as possible."""
-    if hasattr(type(X), "collect"):
+    is_common = isinstance(X, np.ndarray | pd.DataFrame)
+    table = X if is_common else nw.from_native(X, pass_through=True)
+    if isinstance(table, nw.LazyFrame):
         raise TypeError(f"X is a {type(X).__name__}, which holds no rows yet; pass X.collect().")
-    if not isinstance(X, pd.DataFrame) and not hasattr(X, "get_columns"):
+    if not isinstance(table, pd.DataFrame | nw.DataFrame):
         matrix = _as_array(X)
-        names = [f"x{position}" for position in range(matrix.shape[1])]
+        names = default_names(matrix.shape[1])
         if matrix.dtype.kind in _NUMERIC:
             return Frame(names, len(matrix), matrix)
         return Frame(names, len(matrix), series=tuple(map(pd.Series, matrix.T)))
 
-    if 0 in X.shape:
-        raise ValueError(f"X needs rows and columns, but has shape {X.shape}.")
-    return _from_pandas(X) if isinstance(X, pd.DataFrame) else _from_polars(X)
+    if 0 in table.shape:
+        raise ValueError(f"X needs rows and columns, but has shape {table.shape}.")
+    return _from_pandas(table) if is_common else _from_narwhals(table)
+
+
+def default_names(n_columns: int) -> list[str]:
+    """Name the columns of an array."""
+    return [f"x{position}" for position in range(n_columns)]
+
+
+def check_names(given: list[str], fitted: list[str]) -> None:
+    """Refuse a frame whose columns are named, but not as in training."""
+    if given == fitted:
+        return
+    unnamed = default_names(len(fitted)), list(map(str, range(len(fitted))))
+    if sorted(given) == sorted(fitted) or not (given in unnamed or fitted in unnamed):
+        found, wanted = next(pair for pair in zip(given, fitted, strict=True) if pair[0] != pair[1])
+        raise ValueError(
+            "X must have the columns of training, in the same order, "
+            f"but has {found!r} in place of {wanted!r}."
+        )
 
 
 def _from_pandas(X: pd.DataFrame) -> Frame:
+    """Read pandas directly, since narwhals refuses columns that share a name."""
     names = list(map(str, X.columns.tolist()))
     kinds = {one.kind if isinstance(one, np.dtype) else "O" for one in X.dtypes.tolist()}
     if kinds <= set(_NUMERIC):
-        return Frame(names, len(X), X.to_numpy(np.float64 if "b" in kinds else None))
-    return Frame(names, len(X), series=tuple(column for _, column in X.items()))
+        return Frame(
+            names, len(X), X.to_numpy(np.float64 if "b" in kinds else None), has_names=True
+        )
+    series = (
+        _as_series(nw.from_native(one, series_only=True))
+        if isinstance(one.dtype, pd.ArrowDtype)
+        else one
+        for _, one in X.items()
+    )
+    return Frame(names, len(X), series=tuple(series), has_names=True)
 
 
-def _from_polars(X: Any) -> Frame:
-    kinds = set(map(str, set(X.dtypes)))
-    if all(kind.startswith(("Float", "Int", "UInt", "Boolean")) for kind in kinds):
-        floats = X if kinds <= {"Float32", "Float64"} else X.cast(float)
-        return Frame(X.columns, len(X), floats.to_numpy())
-    return Frame(X.columns, len(X), series=tuple(map(_as_series, X.get_columns())))
+def _from_narwhals(X: nw.DataFrame[Any]) -> Frame:
+    if all(one.is_float() or one.is_integer() for one in X.schema.dtypes()):
+        return Frame(X.columns, len(X), X.to_numpy(), has_names=True)
+    return Frame(
+        X.columns, len(X), series=tuple(_as_series(X[name]) for name in X.columns), has_names=True
+    )
 
 
-def _as_series(column: Any) -> pd.Series:
+def _as_series(column: nw.Series[Any]) -> pd.Series:
+    dtype = column.dtype
+    if isinstance(dtype, nw.Categorical | nw.Enum):
+        # Straight to NumPy, Arrow turns a dictionary's nulls into one of its values.
+        return pd.Series(column.cast(nw.String).to_numpy(), dtype="category")
     values = column.to_numpy()
     series = pd.Series(values, dtype=object if values.dtype == object else None, copy=False)
-    return series.astype("category") if str(column.dtype).startswith(("Cat", "Enum")) else series
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        return series.dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
+    return series
 
 
 def _as_array(X: Any) -> NDArray[Any]:
