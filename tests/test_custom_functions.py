@@ -165,6 +165,7 @@ def test_a_process_that_numbers_them_otherwise(registered, rng):
         ("output", lambda a, shape: a if a > 0 else 0, None, "f", "np.where"),
         ("output", lambda a, shape: math.tanh(a), None, "f", "many rows at once"),
         ("output", lambda a, shape: np.log(a), None, "f", "NaN or infinity"),
+        ("output", lambda a, shape: np.log(a + 3.3), None, "f", "NaN or infinity"),
         ("output", lambda a, shape: np.arctan(a), None, "f", "cannot be compiled"),
         ("output", lambda a, shape: a - a.mean(), None, "f", "cannot be compiled"),
         ("output", lambda a, shape: np.minimum(swish(a, 0), 20), None, "swish", "another function"),

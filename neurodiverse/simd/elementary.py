@@ -98,10 +98,10 @@ def cos(x: Lanes) -> Lanes:
 
 @_stands_for(np.log)
 def log(x: Lanes) -> Lanes:
-    """Return the natural logarithm of a positive, finite number."""
+    """Return the natural logarithm of a finite number: NaN below 0, and about -88 at 0."""
     doublings = binary_exponent(x * math.sqrt(2))
     r = x * power_of_two(-doublings)
     s = (r - 1) / (r + 1)
     u = s * s
     tail = 0.333332081 + u * (0.200107635 + u * (0.14000905 + u * 0.140059813))
-    return 2 * s * (1 + u * tail) + doublings * math.log(2)
+    return np.where(x < 0, math.nan, 2 * s * (1 + u * tail) + doublings * math.log(2))
