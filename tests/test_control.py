@@ -1,5 +1,7 @@
 import pickle
 import random
+import shutil
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -173,6 +175,19 @@ def test_each_action_gets_its_own_scale_and_true_bounds_are_spanned(rng):
     problem = nd.Control(lambda: Cart(-1e6, 1e6, unit=[1, 1e6]), max_steps=10)
     actions = problem.policy(some_networks(problem, 1, rng)[0]).actions
     assert actions.scale.tolist() == [1, 1e6]
+
+
+def test_a_checkpoint_of_format_1_resumes_with_the_actions_that_it_had(tmp_path):
+    path = shutil.copy(Path(__file__).parent / "data" / "checkpoint-cart-format-1.json", tmp_path)
+    problem = nd.Control(lambda: Cart(-100.0, 300.0), max_steps=10)
+    policy = problem.policy(nd.evolve(problem, **SMALL, checkpoint=path).best)
+    assert policy.actions.scale == 1
+    np.testing.assert_allclose([policy([x])[0] for x in (-30, -20)], [-63.644, -89.038], rtol=1e-4)
+    for generations in (3, 4):
+        settings = SMALL | {"generations": generations, "checkpoint": path}
+        assert nd.evolve(problem, **settings).generation == generations
+    with pytest.raises(ValueError, match="another run"):
+        nd.evolve(nd.Control(lambda: Cart(-1e6, 1e6), max_steps=10), **settings)
 
 
 def test_an_entry_point_may_add_wrappers(rng):

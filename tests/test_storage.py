@@ -37,6 +37,18 @@ def test_a_write_waits_for_a_reader(tmp_path, hold_open):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["new"]
 
 
+def test_a_run_outlasts_a_reader_that_keeps_its_checkpoint(
+    tmp_path, problem, hold_open, monkeypatch
+):
+    def release(result):
+        if result.generation == 2:
+            monkeypatch.undo()
+
+    hold_open(1000)
+    nd.evolve(problem, generations=3, checkpoint=tmp_path / "run", callbacks=[release])
+    assert nd.evolve(problem, generations=0, checkpoint=tmp_path / "run").generation == 3
+
+
 def test_a_file_that_stays_locked_is_named_and_kept(tmp_path, hold_open):
     (path := tmp_path / "locked").write_text("old")
     hold_open(1000)

@@ -3,16 +3,17 @@
 import math
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from neurodiverse.evolution.records import refusing
-from neurodiverse.evolution.settings import DIGESTED, Settings
+from neurodiverse.evolution.records import ScalingRecord, refusing
+from neurodiverse.evolution.settings import DATA, DIGESTED, Settings
 from neurodiverse.evolution.snapshot import Snapshot
 from neurodiverse.evolution.state import Result
-from neurodiverse.problems import Supervised, threaded
-from neurodiverse.storage import prepare_to_write, read_sealed, seal, write_atomically
+from neurodiverse.problems import BlackBox, Supervised, threaded
+from neurodiverse.storage import digest, prepare_to_write, read_sealed, seal, write_atomically
 
 _KIND, _FORMAT = "checkpoint", 2
 _REST = 20  # times as long as a write took must pass before the next
@@ -43,14 +44,17 @@ class Checkpoint:
     def write(self, state: Result) -> None:
         """Replace the file by a run's present state."""
         start = time.monotonic()
-        write_atomically(self._path, seal(_KIND, _FORMAT, Snapshot.store(self._spelled, state)))
-        now = time.monotonic()
-        self._due = now + _REST * (now - start)
+        try:
+            write_atomically(self._path, seal(_KIND, _FORMAT, Snapshot.store(self._spelled, state)))
+        finally:
+            now = time.monotonic()
+            self._due = now + _REST * (now - start)
 
     def write_if_due(self, state: Result) -> None:
         """Write, unless that would take more than a small share of the run's time."""
         if time.monotonic() >= self._due:
-            self.write(state)
+            with suppress(PermissionError):  # on Windows, a reader holds the file; try again later
+                self.write(state)
 
     def _read(self) -> Result:
         body, unreadable = read_sealed(self._path, _KIND, _FORMAT), f"Cannot resume {self._path}"
@@ -58,6 +62,8 @@ class Checkpoint:
             snapshot = Snapshot.model_validate_json(body)
         if not self._settings.is_seeded and "random_state" in snapshot.settings:
             self._spelled["random_state"] = snapshot.settings["random_state"]
+        if snapshot.settings.get(DATA) != self._spelled.get(DATA):
+            self._migrate(snapshot)
         if differences := _differences(snapshot.settings, self._spelled):
             raise self._other_run("; ".join(differences))
         with refusing(unreadable):
@@ -65,6 +71,16 @@ class Checkpoint:
         if self._scores_differ(state):
             raise self._other_run("the problem gives its networks other errors than it did")
         return state
+
+    def _migrate(self, snapshot: Snapshot) -> None:
+        """Adopt a run of format 1, if the problem scaled its networks otherwise then."""
+        problem = self._settings.problem
+        if not isinstance(problem, BlackBox) or not (migration := problem.migration()):
+            return
+        identity, scaling = migration
+        if snapshot.settings.get(DATA) == digest(identity):
+            snapshot.settings[DATA] = self._spelled[DATA]
+            snapshot.scaling = ScalingRecord.model_construct(**vars(scaling))
 
     def _scores_differ(self, state: Result) -> bool:
         """Score a few stored networks again, since a user's problem may hide what it depends on."""

@@ -19,7 +19,8 @@ from neurodiverse.evolution.toolbox import default_toolbox, refine_weights
 from neurodiverse.problems import Problem, Scorer, Supervised
 from neurodiverse.storage import canonical, digest
 
-DIGESTED = ("the problem's data", "signature", "random_state")
+DATA = "the problem's data"
+DIGESTED = (DATA, "signature", "random_state")
 """The settings whose spelling tells a reader nothing."""
 
 
@@ -74,7 +75,7 @@ class Settings:
         if space.recurrent:
             spelled["recurrent"] = spell(True)
         if hasattr(problem, "identity"):
-            spelled["the problem's data"] = digest(_identity(problem))
+            spelled[DATA] = digest(_identity(problem))
         if self.signature is not None:
             spelled["signature"] = digest(spell(self.signature))
         if self.is_seeded:

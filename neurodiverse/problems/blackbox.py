@@ -7,7 +7,7 @@ from typing import TypeGuard
 import numpy as np
 
 from neurodiverse.checks import Seed, as_generator, check_integer
-from neurodiverse.network import Errors, Network, Population
+from neurodiverse.network import Errors, Network, Population, Scaling
 from neurodiverse.problems.problem import check_fit
 
 
@@ -33,6 +33,10 @@ class BlackBox(ABC):
     @abstractmethod
     def sample(self, population: Population, seeds: Sequence[int]) -> Errors:
         """Return finite errors of shape (n_networks, n_seeds), with any objectives last."""
+
+    def migration(self) -> tuple[str, Scaling] | None:
+        """Return what a checkpoint of format 1 needs to resume here, if anything."""
+        return None
 
     def evaluate(
         self, population: Population | Network, n_samples: int | None = None, random_state: Seed = 0

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neurodiverse.checks import check_integer
-from neurodiverse.network import Errors, Network, Population
+from neurodiverse.network import Errors, Network, Population, Scaling
 from neurodiverse.problems.agents import Range
 from neurodiverse.problems.blackbox import BlackBox
 from neurodiverse.problems.episodes import Episodes
@@ -114,6 +114,26 @@ class Control(BlackBox):
         if isinstance(self._actions, Range) and self._actions.scale is not None:
             identity += f" {self._actions.table.tolist()}"
         return identity
+
+    def migration(self) -> tuple[str, Scaling] | None:
+        """Return this problem's identity in checkpoints of format 1, if that was another one.
+
+        Their networks span the declared bounds. The scaling makes them act here as they did there.
+        """
+        actions, now = self._actions, self._observations
+        if not isinstance(actions, Range) or actions.scale is None:
+            return None
+        try:
+            with self._stock.lend(1) as (env,), np.errstate(all="ignore"):
+                then, trace = explore(env, env.action_space)
+        except (ValueError, OverflowError):  # so no such run can have started
+            return None
+        centre, scale = actions.table.T[:2]
+        middle, reach = Range(actions.low, actions.high).table.T[:2]
+        inputs = (then.centre - now.centre) / now.scale, then.scale / now.scale
+        parts = *inputs, (middle - centre) / scale, reach / scale
+        scaling = Scaling(*(tuple(part.ravel().tolist()) for part in parts))
+        return f"{self._name} {self._limit} {trace}", scaling
 
     def sample(self, population: Population, seeds: Sequence[int]) -> Errors:
         """Play an episode for each network and seed.
