@@ -19,7 +19,7 @@ X = pd.DataFrame(
 y = np.where((X["plan"] == "pro") == (X["spend"] > 25), "stays", "leaves")
 X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
 
-model = nd.DiverseClassifier(random_state=0).fit(X_train, y_train)
+model = nd.DiverseClassifier(random_state=0).fit(X_train, y_train)  # warns that ids go unused
 
 print(f"test accuracy: {model.score(X_test, y_test):.2f}")
 importances = permutation_importance(model, X_test, y_test, random_state=0).importances_mean
