@@ -1,3 +1,4 @@
+import copy
 import tracemalloc
 from functools import partial
 
@@ -104,6 +105,9 @@ SELECTIONS = {
     "universal": tools.selStochasticUniversalSampling,
     "partial": partial(tools.selRoulette, fit_attr="fitness"),
     "wrapped": lambda individuals, k: tools.selStochasticUniversalSampling(individuals, k),
+    "elitist": lambda group, k: tools.selBest(group, 3) + tools.selRoulette(group, k - 3),
+    "overdrawn": lambda group, k: tools.selRandom(tools.selRoulette(group, 50), k),
+    "cloned": lambda group, k: tools.selRoulette(copy.deepcopy(group), k),
     "best": tools.selBest,
     "tournament": partial(tools.selTournament, tournsize=2),
     "double": partial(
@@ -132,6 +136,25 @@ def test_stock_selections_prefer_low_errors(name, offset, rng):
 def test_roulette_is_proportionate_to_rank(rng):
     chosen = nd.lift_selection(tools.selRoulette)(np.array([5.0, -1, 1e30, 0]), 10_000, rng)
     np.testing.assert_allclose(np.bincount(chosen), [2000, 4000, 1000, 3000], atol=150)
+
+
+def test_one_operator_may_read_errors_and_spin_the_roulette(rng):
+    def select(group, k):
+        fit = [one for one in group if one.fitness.values[0] < 100]
+        return tools.selLexicase(fit, 1) + tools.selStochasticUniversalSampling(fit, k - 1)
+
+    chosen = nd.lift_selection(select)(np.array([5.0, -1, 1e30, 0]), 10, rng)
+    assert chosen.tolist() == [1] + [1] * 4 + [3] * 3 + [0] * 2
+
+
+def test_an_operator_may_set_the_shares_of_the_roulette(rng):
+    def select(group, k):
+        for one in group:
+            one.fitness.values = (1 / one.fitness.values[0],)
+        return tools.selStochasticUniversalSampling(group, k)
+
+    chosen = nd.lift_selection(select)(np.array([1.0, 0.125]), 9, rng)
+    assert np.bincount(chosen).tolist() == [1, 8]
 
 
 def test_other_selections_see_the_errors_themselves(rng):

@@ -1,14 +1,14 @@
 """Stock DEAP operators, lifted from single individuals to whole populations."""
 
+import copy
+import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
-from typing import Any
+from types import CodeType
+from typing import Any, Self
 
 import numpy as np
 from deap import tools
-from deap.base import Fitness
-from numpy.typing import NDArray
 
 from neurodiverse.evolution.individuals import ErrorFitness, Individual, decode, encode, gene_bounds
 from neurodiverse.evolution.space import SearchSpace
@@ -32,12 +32,40 @@ _UNSUITABLE = {
         tools.cxESTwoPoints,
     ),
 }
+# The code of DEAP's fitness-proportionate selections, and of the generator expressions in them.
+_PROPORTIONATE = frozenset(
+    code
+    for selection in (tools.selRoulette, tools.selStochasticUniversalSampling)
+    for code in (selection.__code__, *selection.__code__.co_consts)
+    if isinstance(code, CodeType)
+)
 
 
-class _Merit(Fitness):
-    """A positive fitness that is maximised, as fitness-proportionate selection needs."""
+class _RankedFitness(ErrorFitness):
+    """An error, which DEAP's fitness-proportionate selections read as a rank.
 
-    weights = (1.0,)
+    They ignore `weights` and take `values` for shares, where all others take them for errors. One
+    operator may call both kinds on the same individuals, so the reader decides what it gets.
+    """
+
+    def __init__(self, error: float, rank: int) -> None:
+        super().__init__((error,))
+        self._rank: int | None = rank
+        self.crowding_dist = 0.0  # selTournamentDCD reads it on a tie
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return copy.copy(self)
+
+    def _read(self) -> Any:
+        if self._rank and sys._getframe(1).f_code in _PROPORTIONATE:
+            return (self._rank,)
+        return self.getValues()
+
+    def _write(self, values: tuple[float]) -> None:
+        self._rank = None  # an operator that sets shares of its own keeps them
+        self.setValues(values)
+
+    values = property(_read, _write, ErrorFitness.delValues)
 
 
 def lift_mutation(operator: Operator, **settings: Any) -> Callable[..., Population]:
@@ -100,9 +128,9 @@ def lift_selection(operator: Operator, **settings: Any) -> Callable[..., Indices
     Parameters
     ----------
     operator : callable
-        Such as ``deap.tools.selTournament``. One that selects in proportion to fitness, such as
-        ``selRoulette``, is given ranks: 1 for the worst network, and n for the best of n. It is
-        recognised by a trial call, which is made here.
+        Such as ``deap.tools.selTournament``, or a function of your own. It reads errors, which are
+        minimised. Only ``selRoulette`` and ``selStochasticUniversalSampling``, wherever they are
+        called, read ranks: 1 for the worst network, and n for the best of n.
     **settings
         Its further arguments.
 
@@ -111,40 +139,17 @@ def lift_selection(operator: Operator, **settings: Any) -> Callable[..., Indices
     callable
     """
     _check_sorting(partial(operator, **settings))
-    needs_ranks = _is_proportionate(partial(operator, **settings))
 
     def select(errors: Errors, k: int, rng: np.random.Generator) -> Indices:
-        choose = partial(operator, **settings)
+        ranks = len(errors) - np.sort(errors).searchsorted(errors)
+        stand_ins = [Individual([position]) for position in range(len(errors))]
+        for stand_in, error, rank in zip(stand_ins, errors.tolist(), ranks.tolist(), strict=True):
+            stand_in.fitness = _RankedFitness(error, rank)
         with seeded_globally(int(rng.integers(2**32))):
-            if needs_ranks:
-                ranks = len(errors) - np.sort(errors).searchsorted(errors)
-                return _select(choose, _Merit, ranks, k)
-            return _select(choose, ErrorFitness, errors, k)
+            chosen = [stand_in[0] for stand_in in operator(stand_ins, k, **settings)]
+        return np.array(chosen[:k], np.intp)  # selTournamentDCD rounds k up to a multiple of four
 
     return select
-
-
-def _select(choose: Operator, fitness: type[Fitness], values: NDArray[Any], k: int) -> Indices:
-    stand_ins = [Individual([position]) for position in range(len(values))]
-    for stand_in, value in zip(stand_ins, values.tolist(), strict=True):
-        stand_in.fitness = fitness((value,))
-        stand_in.fitness.crowding_dist = 0.0  # selTournamentDCD reads it on a tie
-    # That one also rounds k up to a multiple of four.
-    return np.array([chosen[0] for chosen in choose(stand_ins, k)][:k], np.intp)
-
-
-@seeded_globally(0)
-def _is_proportionate(choose: Operator) -> bool:
-    """Tell whether a selection favours large values, be they minimised or maximised.
-
-    A trial sees through any wrapper, which a list of names would not.
-    """
-    n = 32
-    values = 2.0 ** np.arange(n)
-    with suppress(Exception):  # it may need other sizes; a true fault shows in the run
-        trials = (_select(choose, fitness, values, n // 2) for fitness in (ErrorFitness, _Merit))
-        return all(np.median(chosen) > 0.8 * n for chosen in trials)
-    return False
 
 
 def _unwrap(operator: Operator) -> tuple[Operator, dict[str, Any]]:
