@@ -190,6 +190,30 @@ def test_a_checkpoint_of_format_1_resumes_with_the_actions_that_it_had(tmp_path)
         nd.evolve(nd.Control(lambda: Cart(-1e6, 1e6), max_steps=10), **settings)
 
 
+def test_a_checkpoint_of_format_1_resumes_with_the_largest_and_with_equal_bounds(tmp_path):
+    path = shutil.copy(Path(__file__).parent / "data" / "checkpoint-far-format-1.json", tmp_path)
+    low, high = np.float32([[2, -LARGEST, 0], [2, LARGEST, LARGEST]])
+    problem = nd.Control(lambda: Cart(low, high, np.ones(3), most=2), max_steps=10)
+    settings = SMALL | {"population_size": 6, "max_hidden": 1, "checkpoint": path}
+    policy = problem.policy(nd.evolve(problem, **settings).best)
+    released = [[2.0, 81.35383, 0.0], [2.0, -113.23048, 0.64748]]
+    np.testing.assert_allclose([policy([1, -1, 0.5]), policy([-1, 1, 2])], released, atol=1e-4)
+    for generations in (3, 4):
+        result = nd.evolve(problem, **settings | {"generations": generations})
+        assert result.generation == generations
+
+
+def test_format_1_knew_an_environment_that_ignores_its_seed_by_name_alone():
+    class Unseeded(Cart):
+        def reset(self, *, seed=None, options=None):
+            return super().reset(seed=next(seeds))
+
+    seeds = iter(range(10**6))
+    with pytest.warns(UserWarning, match="ignores the seed"):
+        problem = nd.Control(lambda: Unseeded(-LARGEST, LARGEST, most=2), max_steps=10)
+    assert problem.migration()[0] == "Unseeded 10 "
+
+
 def test_an_entry_point_may_add_wrappers(rng):
     def make():
         doubled = gym.wrappers.TransformReward(Countdown(), lambda reward: 2 * reward)

@@ -15,7 +15,13 @@ from neurodiverse.network import Genes, Population, blank_genes
 from neurodiverse.problems.agents import UNBOUNDED, Doubles, Range
 from neurodiverse.problems.environments import Stock
 from neurodiverse.problems.episodes import Episodes
-from neurodiverse.problems.spaces import LEEWAY, explore, leaves_no_trace, random_actions
+from neurodiverse.problems.spaces import (
+    LEEWAY,
+    explore,
+    has_far_bound,
+    leaves_no_trace,
+    random_actions,
+)
 from neurodiverse.seeding import seeded_globally
 
 _N_POLICIES = 24
@@ -25,7 +31,10 @@ _RUINOUS = 1000  # a loss of this many times the total reward at rest
 
 
 def calibrate(declared: Range, make: Callable[[], Any], limit: int) -> Range:
-    """Return the actions with a centre and scale of their own, unless the declared ones serve."""
+    """Return the actions with a centre and scale of their own, unless the declared space serves.
+
+    It serves only if random actions can be drawn from all of it, too.
+    """
     centre, scale, low, high = declared.table.T.copy()
     rest = np.clip(0, low, high)
     extent = np.maximum(high - rest, rest - low)
@@ -45,7 +54,7 @@ def calibrate(declared: Range, make: Callable[[], Any], limit: int) -> Range:
             if amplitudes[action] < extent[action] / LEEWAY:
                 # New networks are steep: their outputs are nearer to 10 than to 1.
                 centre[action], scale[action] = rest[action], max(1, amplitudes[action] / 10)
-    if np.array_equal([centre, scale], declared.table.T[:2]):
+    if np.array_equal([centre, scale], declared.table.T[:2]) and not has_far_bound(declared).any():
         return declared
     return _scaled(declared, centre, scale)
 

@@ -124,13 +124,18 @@ class Control(BlackBox):
         if not isinstance(actions, Range) or actions.scale is None:
             return None
         try:
-            with self._stock.lend(1) as (env,), np.errstate(all="ignore"):
+            with self._stock.lend(2) as (env, other), np.errstate(all="ignore"):
                 then, trace = explore(env, env.action_space)
+                if explore(other, other.action_space)[1] != trace:  # it ignores its seed
+                    trace = ""
         except (ValueError, OverflowError):  # so no such run can have started
             return None
         centre, scale = actions.table.T[:2]
         middle, reach = Range(actions.low, actions.high).table.T[:2]
-        inputs = (then.centre - now.centre) / now.scale, then.scale / now.scale
+        # An action with equal bounds has no scale, and observations can overflow theirs.
+        reach, scale = np.where(scale > 0, [reach, scale], 1)
+        spread = np.minimum(then.scale / now.scale, np.finfo(np.float64).max)
+        inputs = (then.centre - now.centre) / now.scale, spread
         parts = *inputs, (middle - centre) / scale, reach / scale
         scaling = Scaling(*(tuple(part.ravel().tolist()) for part in parts))
         return f"{self._name} {self._limit} {trace}", scaling

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Env, spaces
+from numpy.typing import NDArray
 
 from neurodiverse.problems.agents import Choice, Doubles, Observations, Range
 from neurodiverse.seeding import seeded_globally
@@ -29,16 +30,18 @@ def read_actions(space: spaces.Space[Any]) -> Choice | Range:
     )
 
 
+def has_far_bound(actions: Range) -> NDArray[np.bool_]:
+    """Tell which actions have a finite bound far off; Gymnasium would draw all the way up to it."""
+    centre, scale, *bounds = actions.table.T
+    return np.asarray((np.isfinite(bounds) & (np.abs(bounds - centre) > LEEWAY * scale)).any(0))
+
+
 def random_actions(space: spaces.Space[Any], actions: Choice | Range) -> spaces.Space[Any]:
     """Return the part of an action space to draw from: near the centre, if a bound is far off."""
-    if isinstance(actions, Choice):
+    if isinstance(actions, Choice) or not (is_far := has_far_bound(actions)).any():
         return space
     centre, scale, low, high = actions.table.T
     bounds = np.array([low, high])
-    # Gymnasium draws from all the way up to a finite bound.
-    is_far = (np.isfinite(bounds) & (np.abs(bounds - centre) > LEEWAY * scale)).any(axis=0)
-    if not is_far.any():
-        return space
     near = np.clip([centre - scale, centre + scale], low, high)
     low, high = np.where(is_far, near, bounds).astype(space.dtype).reshape(2, *actions.low.shape)
     return spaces.Box(np.asarray(low), np.asarray(high), dtype=actions.low.dtype.type)
