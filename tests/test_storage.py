@@ -49,6 +49,17 @@ def test_a_run_outlasts_a_reader_that_keeps_its_checkpoint(
     assert nd.evolve(problem, generations=0, checkpoint=tmp_path / "run").generation == 3
 
 
+def test_a_result_outlasts_a_reader_that_never_lets_go(tmp_path, problem, hold_open):
+    settings = {"checkpoint": tmp_path / "held", "random_state": 0}
+    nd.evolve(problem, generations=1, **settings)
+    hold_open(1000)
+    with pytest.warns(UserWarning, match="held could not .* an earlier generation, 1") as caught:
+        result = nd.evolve(problem, generations=3, **settings)
+    assert caught[0].filename == __file__
+    assert result.logbook == nd.evolve(problem, generations=3, random_state=0).logbook
+    assert nd.evolve(problem, generations=0, **settings).generation == 1
+
+
 def test_a_file_that_stays_locked_is_named_and_kept(tmp_path, hold_open):
     (path := tmp_path / "locked").write_text("old")
     hold_open(1000)

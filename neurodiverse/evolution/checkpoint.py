@@ -3,6 +3,7 @@
 import math
 import os
 import time
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,25 +37,40 @@ class Checkpoint:
         self._settings, self._spelled = settings, settings.spelled()
         self._due = -math.inf
         self.found = self._read() if self._path.exists() else None
+        self._stored_generation = self.found.generation if self.found else None
         prepare_to_write(self._path)
         if self.found and settings.is_seeded:
             # The caller may go on to use the generator, so it is that one which must advance.
             self.found.rng = _caught_up(settings.rng, self.found.rng)
 
     def write(self, state: Result) -> None:
-        """Replace the file by a run's present state."""
-        start = time.monotonic()
+        """Store a finished run. A failure only warns, since an error would lose the result."""
         try:
-            write_atomically(self._path, seal(_KIND, _FORMAT, Snapshot.store(self._spelled, state)))
-        finally:
-            now = time.monotonic()
-            self._due = now + _REST * (now - start)
+            self._write(state)
+        except OSError as error:
+            stored = self._stored_generation
+            if stored != state.generation:
+                held = "no generation" if stored is None else f"an earlier generation, {stored}"
+                warnings.warn(
+                    f"The run ended at generation {state.generation}, but {self._path} could not "
+                    f"be written ({error.strerror}) and holds {held}.",
+                    stacklevel=3,
+                )
 
     def write_if_due(self, state: Result) -> None:
         """Write, unless that would take more than a small share of the run's time."""
         if time.monotonic() >= self._due:
             with suppress(PermissionError):  # on Windows, a reader holds the file; try again later
-                self.write(state)
+                self._write(state)
+
+    def _write(self, state: Result) -> None:
+        start = time.monotonic()
+        try:
+            write_atomically(self._path, seal(_KIND, _FORMAT, Snapshot.store(self._spelled, state)))
+            self._stored_generation = state.generation
+        finally:
+            now = time.monotonic()
+            self._due = now + _REST * (now - start)
 
     def _read(self) -> Result:
         body, unreadable = read_sealed(self._path, _KIND, _FORMAT), f"Cannot resume {self._path}"
