@@ -60,6 +60,11 @@ def test_the_only_accent_may_come_late(tmp_path, encoding):
     assert read(tmp_path, content.encode(encoding)).labels[1] == "café"
 
 
+@pytest.mark.parametrize("labels", [["p\nq", "p,\nq"], ["\1\2", "\x1b[1mé"]])
+def test_cells_are_kept_as_written(tmp_path, labels):
+    assert read(tmp_path, 'x,kind\n1.5,"{}"\n0.5,"{}",\n'.format(*labels)).labels == labels
+
+
 def test_a_class_named_like_the_target_is_no_header(tmp_path):
     table = read(tmp_path, ",x,spam\n7,0.5,ham\n2,1.5,spam\n4,1,ham\n", "spam")
     assert table.features.to_numpy().tolist() == [[0.5], [1.5], [1]]
@@ -100,13 +105,19 @@ def test_numeric_classes_sort_as_numbers(tmp_path):
         ("kind\na\nb\n", "no column of features"),
         ("kind,x,kind\na,1,b\n", "2 columns are called 'kind'"),
         (CLEAN + '1,1,"a\n2,2,b\n', "quote on line 5"),
-        (LONG.replace(",30,", ",heavy,"), "'mass' holds numbers, but also 'heavy'"),
-        (CLEAN.replace("30", "-inf"), "'mass' holds infinity"),
+        (LONG.replace(",30,", ",heavy,"), "line 3: .*'mass'.*'heavy'"),
+        (LONG.replace(",30,", ",Mass,").replace("1200", "mass"), "csv: line 2: .*'mass'"),
+        (LONG.replace("7.5", "12O"), "line 2 and line 7: .*'length'.*(?i:'12O')"),
+        ("Title\n" + LONG.replace("0,b", '0,"b\n"').replace("7.5", "#DIV/0!"), "line 9: "),
+        (CLEAN.replace("30", "-inf"), "line 3: .*'mass' holds inf"),
         (CLEAN.replace("30,a", "30,"), "line 3, column 'kind' has no value"),
+        (CLEAN.replace("30,a", '30,"a" '), "line 3: .* quote on line 3"),
+        (CLEAN.replace("0,b", '0,"b\n"') + '1,"1" ,a\n2,2,b', "line 6: .* quote on line 6"),
+        (CLEAN.replace("30,a", "30,a,,") + "1,1,a,,5", "line 5 has more cells"),
         (CLEAN.replace("30", "30,5"), "3 fields in line 3, saw 4"),
         ("Title\n\nx,kind\n1\n2\n", "line 4, column 'kind' has no value"),
         (CLEAN + '1,1,"a\n2,2,"b\n', "quote on line 5"),
-        (CLEAN.replace("30", '"3,5"'), "differ in decimal mark"),
+        (CLEAN.replace("30", '"3,5"'), "line 2 and line 3: .* differ in decimal mark"),
         ('x,kind\n"1,234",a\n5,b\n', "'1,234' could be a decimal or thousands"),
         ("x;kind\n1.234;a\n5;b\n", "could be a decimal or thousands"),
         (b"PK\3\4\x14\0\6\0\x08\0" + bytes(range(256)), "not text; save it as CSV"),

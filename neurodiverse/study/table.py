@@ -2,6 +2,8 @@
 
 import csv
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +14,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from neurodiverse.tables import Column, learn_column
-from neurodiverse.tables.spelling import are_numbers, as_words, decimal_mark, is_number
+from neurodiverse.tables.spelling import (
+    are_numbers,
+    as_words,
+    decimal_mark,
+    is_number,
+    parse_numbers,
+)
 
 MAX_BYTES = 100_000_000
 # Given more to choose from, a detector takes a few accented letters for another alphabet.
@@ -37,10 +45,11 @@ def read_table(path: Path, target: str) -> Table:
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB.")
     found = chardet.detect(path.read_bytes(), include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)
-    if found["encoding"] is None:
-        raise ValueError(f"{path} is not text; save it as CSV.")
     try:
-        return _interpret(*_read_cells(path.read_text(found["encoding"]), target), target)
+        text = path.read_text(found["encoding"] or "utf-8")  # control characters leave it unnamed
+        return _interpret(*_read_cells(text, target), target)
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not text; save it as CSV.") from None
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from None
 
@@ -48,32 +57,51 @@ def read_table(path: Path, target: str) -> Table:
 def _read_cells(text: str, target: str) -> tuple[pd.DataFrame, str]:
     """Return the text of the cells, by line number and column name, and the separator."""
     separator, n_above, header = _find_header(text, target)
+    cells = _parse(text, separator, n_above, len(header))
+    surplus = cells.index[(cells.iloc[:, len(header) :] != "").any(axis=1)]
+    if len(surplus):
+        raise ValueError(f"line {surplus[0]} has more cells than the header's {len(header)}.")
+    cells = cells.iloc[:, : len(header)].set_axis(header, axis=1)
+    is_filled = cells != ""
+    rows = is_filled.any(axis=1) & (cells != header).any(axis=1)
+    if not rows.any():
+        raise ValueError("there are no rows below the header.")
+    return cells.loc[rows, is_filled.any().to_numpy() | (cells.columns != "")], separator
+
+
+def _parse(text: str, separator: str, n_above: int, n_names: int) -> pd.DataFrame:
+    """Return the cells from the header down, by the line on which each row starts."""
     # pandas pads a short row, but refuses a long one even if its last cells are empty.
-    lines = [line.rstrip(f"{separator} ") for line in text.split("\n")]
-    lines[:n_above] = [""] * n_above  # a title need not be valid CSV
+    n_spare = max(len(line) - len(line.rstrip(f"{separator} ")) for line in text.split("\n"))
+    # A title need not be valid CSV, so empty lines take its place.
+    source = io.StringIO("\n" * n_above + text.split("\n", n_above)[-1])
     try:
         cells = pd.read_csv(
-            io.StringIO("\n".join(lines)),
+            source,
             sep=separator,
-            names=range(len(header)),
+            names=range(n_names + n_spare),
             skiprows=n_above,
             skip_blank_lines=False,
             skipinitialspace=True,
             dtype=object,
             na_filter=False,
             engine="python",  # the C engine silently joins the rows between two stray quotes
-        )
-    except pd.errors.ParserError as error:  # which says nothing of where a quote began
-        odd = [number for number, line in enumerate(lines, 1) if line.count('"') % 2]
-        hint = f"; is the quote on line {odd[0]} closed?" if odd else "."
-        raise ValueError(f"{error}{hint}") from None
-    cells = cells.fillna("").map(str.strip).astype(object).set_axis(header, axis=1)
-    cells.index += n_above + 1
-    is_filled = cells != ""
-    rows = is_filled.any(axis=1) & (cells != header).any(axis=1)
-    if not rows.any():
-        raise ValueError("there are no rows below the header.")
-    return cells.loc[rows, is_filled.any().to_numpy() | (cells.columns != "")], separator
+        ).fillna("")
+    except pd.errors.ParserError as error:
+        if not isinstance(error.__context__, csv.Error):
+            raise
+        raise _bad_quote(source.getvalue()[: source.tell()], error) from None
+    heights = np.array(["".join(row).count("\n") + 1 for row in cells.to_numpy()])
+    return cells.map(str.strip).astype(object).set_axis(n_above + 1 + heights.cumsum() - heights)
+
+
+def _bad_quote(read: str, error: Exception) -> ValueError:
+    """Add the lines that pandas does not name, given the text that it read before it failed."""
+    *above, _ = read.removesuffix("\n").split("\n")
+    odd = [number for number, line in enumerate(above, 1) if line.count('"') % 2]
+    last = len(above) + 1
+    opened = odd[-1] if len(odd) % 2 else last
+    return ValueError(f"line {last}: {error}. Is the quote on line {opened} closed properly?")
 
 
 def _find_header(text: str, target: str) -> tuple[str, int, list[str]]:
@@ -112,8 +140,7 @@ def _interpret(cells: pd.DataFrame, separator: str, target: str) -> Table:
 
     features, left_out = [], []
     for text in columns:
-        record = learn_column(text.name, text)
-        values = _read_column(record, text)
+        record, values = _read_column(text)
         if record.kind == "unused" or (record.kind == "number" and _numbers_the_rows(values)):
             left_out.append(record.name or "the unnamed column")
         else:
@@ -131,7 +158,8 @@ def _with_decimal_points(cells: pd.DataFrame, separator: str) -> list[pd.Series]
     words = {i: w for i, w in enumerate(map(as_words, columns)) if are_numbers(w.value_counts())}
     distinct = pd.Series([w for column in words.values() for w in column.unique()], dtype=object)
     # Semicolons are how spreadsheets that write a decimal comma separate cells.
-    mark = decimal_mark(distinct, ",." if separator == ";" else ",")
+    with _naming_lines(*(columns[i] for i in words)):
+        mark = decimal_mark(distinct, ",." if separator == ";" else ",")
     respelling = str.maketrans({",": "", ".": ""} | {mark: "."})
     for i, column in words.items():
         columns[i] = columns[i].mask(is_number(column, mark), columns[i].str.translate(respelling))
@@ -140,14 +168,36 @@ def _with_decimal_points(cells: pd.DataFrame, separator: str) -> list[pd.Series]
 
 def _read_classes(text: pd.Series) -> NDArray[np.intp]:
     """Return each row's position among the sorted classes."""
-    values = _read_column(learn_column(text.name, text), text)
-    for line, cell in text[values.isna()].items():
+    _, values = _read_column(text)
+    if len(gaps := text[values.isna()]):
+        line, cell = gaps.index[0], gaps.iloc[0]
         raise ValueError(f"line {line}, column {text.name!r} has no value: {cell!r}.")
     folded = values.str.casefold() if values.dtype == "category" else values
     return np.unique(folded.to_numpy(), return_inverse=True)[1]
 
 
-def _read_column(record: Column, text: pd.Series) -> pd.Series:
+def _read_column(text: pd.Series) -> tuple[Column, pd.Series]:
+    with _naming_lines(text):
+        record = learn_column(text.name, text)
+        return record, _typed(record, text)
+
+
+@contextmanager
+def _naming_lines(*columns: pd.Series) -> Iterator[None]:
+    """Start an error about some columns with the lines of the cells that it quotes."""
+    try:
+        yield
+    except ValueError as error:
+        words = as_words(pd.concat(columns)).dropna().drop_duplicates()
+        cause = str(error).replace(f"olumn {columns[0].name!r}", "")  # a cell may repeat the name
+        places = words.map(lambda word: cause.find(repr(word)))
+        infinite = words.index[np.isinf(parse_numbers(words, "."))]
+        lines = list(places[places >= 0].sort_values().index) or infinite[:1]
+        where = " and ".join(f"line {line}" for line in lines)
+        raise ValueError(f"{where}: {error}" if where else str(error)) from None
+
+
+def _typed(record: Column, text: pd.Series) -> pd.Series:
     """Give a column the type that its record names, so that every split reads it alike."""
     values = pd.Series(record.read(text), text.index, name=text.name)
     if record.kind == "number":
