@@ -14,13 +14,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         _study(options)
-    except (ValueError, OSError) as error:
-        _print(f"neurodiverse: error: {error}", sys.stderr)
-        return 2
     except (MemoryError, BrokenExecutor):
         cause = "a worker died, perhaps for lack of memory"
         _print(f"neurodiverse: error: {cause}. To continue, lower --jobs.", sys.stderr)
         return 1
+    except (ValueError, OSError, RuntimeError) as error:
+        _print(f"neurodiverse: error: {error}", sys.stderr)
+        return 2
     except KeyboardInterrupt:
         _print("Interrupted. Finished runs are kept; the same command continues.", sys.stderr)
         return 130

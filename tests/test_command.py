@@ -37,6 +37,15 @@ def test_help_loads_no_heavy_library():
         assert not modules & HEAVY
 
 
+def test_a_disabled_compiler_is_an_error_of_one_line(tmp_path):
+    command = [sys.executable, "-m", "neurodiverse", "study", "--out", tmp_path]
+    disabled = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=disabled)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2
+    assert "cannot run with NUMBA_DISABLE_JIT" in line
+
+
 def test_help_lists_every_name():
     text = ask_for_help("study").stdout
     for names in (BUILT_IN, CONDITIONS):
