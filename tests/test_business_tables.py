@@ -5,6 +5,7 @@ import datetime as dt
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
@@ -62,6 +63,14 @@ def test_effects_do_not_flatter_the_validation_error(rng):
     assert model.front_["error"].min() > 0.9 * (1 - model.score(X[3000:], y[3000:]))
 
 
+def test_a_few_heavy_rows_do_not_spoil_the_effects(rng):
+    codes = rng.integers(300, size=2000)
+    y = rng.normal(size=300)[codes] + 0.3 * rng.normal(size=2000)
+    X, weights = pd.DataFrame({"brand": codes}, dtype="category"), np.repeat([1000, 1], [5, 995])
+    model = nd.DiverseRegressor(random_state=0).fit(X[:1000], y[:1000], weights)
+    assert model.score(X[1000:], y[1000:]) > 0.75
+
+
 def test_a_group_s_own_rows_teach_it_no_effect(rng):
     patients = np.arange(600) // 3
     X = pd.DataFrame({"patient": pd.Categorical(patients), "x": rng.normal(size=600)})
@@ -101,6 +110,9 @@ def test_swapped_or_other_columns_are_refused(rng, names, tmp_path):
         np.testing.assert_array_equal(model.predict(X), model.predict(X.to_numpy()))
         with pytest.raises(ValueError, match="in the same order"):
             model.predict(X.iloc[:, ::-1])
+    if names[0] == 0:
+        with pytest.raises(ValueError, match="has '1' in place of '0'"):
+            fitted.predict(X.set_axis([1, 2], axis=1))
     if names[0] == 2019:
         with pytest.raises(ValueError, match="has '2021' in place of '2020'"):
             fitted.predict(X.rename(columns={2020: 2021}))
@@ -118,6 +130,9 @@ DURATIONS = pd.to_timedelta([1, 2, None, 4], unit="h")
         (pd.DataFrame({"a": 1.0, "b": DURATIONS}), "not dates or durations"),
         (pd.Series(MOMENTS[:4]), "not dates or durations"),
         (pl.Series([dt.date(2020, 1, day) for day in range(1, 5)]), "not dates or durations"),
+        (pl.DataFrame({"a": [1.0] * 4, "b": DURATIONS.to_numpy()}), "not dates or durations"),
+        (pa.table({"a": [1.0] * 4, "b": DURATIONS}), "not dates or durations"),
+        (pa.chunked_array([pa.array([1, 2, None, 4]).dictionary_encode()]), "NaN"),
         (pd.Series([1, 2, None, 4], dtype="Int64"), "NaN"),
         ([1, 2, pd.NA, 4], "NaN"),
         (pl.Series([1, 2, None, 4]), "NaN"),

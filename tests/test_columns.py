@@ -38,6 +38,8 @@ NUMBERS = np.array([1.5, -2, 1200, 400, 0, 800])
         1e-200 * NUMBERS[:, None],
         single(NUMBERS, dtype="Float64"),
         single(pd.to_timedelta(NUMBERS, unit="s")),
+        single([dt.timedelta(hours=x) for x in NUMBERS], dtype=object),
+        pl.DataFrame({"a": pl.Series((2 * NUMBERS).astype(int)).cast(pl.Int128)}),
         single(["1.5", "-2", "1,200", " 400", "0", "8E2"]),
         single(["$1.50", "-$2", "$1,200", "400", "0", "800 $"]),
         single(["EUR 1.50", "(2)", "EUR 1,200", "400 EUR", "0", "800"]),
@@ -201,6 +203,9 @@ def test_any_finite_numbers_give_bounded_inputs(training, wild):
         (["5%", "0.05"], None, "column 'a', '0.05' and '5%' differ in unit"),
         (["5%", 0.05], None, "column 'a', '0.05' and '5%' differ in unit"),
         (["1.5 kg", "500 g"], None, "column 'a', '500 g' and '1.5 kg' differ in unit"),
+        (["2kg", "500g"], None, "column 'a', '500g' and '2kg' differ in unit"),
+        (["5 mW", "2 MW"], None, "column 'a', '2 MW' and '5 mW' differ in unit"),
+        (["2020-01-01T0800Z", "2020-01-02T0800Z"], DAYS, "'a' holds times without a time zone"),
         (["1.2k", "900"], None, "column 'a', '900' and '1.2k' differ in unit"),
         (["$1", "$2"], ["€1"], r"'a' holds numbers in '€', but held numbers in '\$'"),
         (["$1", "$2"], ["$1", "€1"], "'a' holds .* differ in unit"),
@@ -255,8 +260,30 @@ def test_money_needs_no_sign_and_a_postcode_no_leading_zero():
     assert read(single(["02134", "10001"] * 2), single([10001, 2134, 5])).tolist() == [1, 0, -1]
 
 
-def test_a_few_sizes_in_differing_units_are_categories():
-    assert sorted(set(read(single(["500 g", "1 kg", "2 kg"] * 5)))) == [0, 1, 2]
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["500 g", "1 kg", "2 kg"],
+        ["< 1 year", "10+ years", *(f"{i} years" for i in range(2, 10))],
+        ["studio", *(f"{i} bed" for i in range(1, 9))],
+        ["closed", *(f"{i}:00" for i in range(8, 20))],
+        [f"{size} {kind}" for size in (1.4, 1.6, 1.8) for kind in ("CDI", "GTI")],
+        [f"{i}A" for i in range(100, 120)],
+    ],
+)
+def test_words_that_only_resemble_measures_are_categories(words):
+    assert sorted(set(read(single(words * 10)))) == list(range(len(words)))
+
+
+@pytest.mark.parametrize("values", [[True, False], [1.0, 2.5], pd.to_datetime(DAYS[:2]).tolist()])
+def test_declared_categories_of_any_type_survive_arrow(values):
+    table = single([*values, *values, None], dtype="category")
+    assert set(read(table)[:4]) == {0, 1}
+    np.testing.assert_array_equal(read(table, pa.Table.from_pandas(table)), read(table))
+
+
+def test_the_category_na_is_known_after_a_file_made_it_a_gap():
+    assert read(single(["NA", "Europe"] * 2), single([None, "NA"])).tolist() == [1, 1]
 
 
 @pytest.mark.parametrize("words", [["MALE", "FEMALE"], ["YES", "NO"], ["red", "blue"]])
@@ -328,12 +355,12 @@ def test_calendar_fields_against_the_standard_library(moment):
         ("min", 300, ()),
         ("h", 100, ("hour",)),
         ("D", 30, ("weekday",)),
-        ("W", 60, ("day", "month")),
+        ("W", 70, ("day", "month")),
         ("ME", 30, ("month",)),
         ("YS", 30, ()),
-        ("7h", 1500, ("hour", "weekday", "day", "month")),
+        ("7h", 1600, ("hour", "weekday", "day", "month")),
     ],
 )
-def test_only_whole_cycles_that_vary_give_inputs(step, n, fields):
+def test_only_cycles_that_repeat_and_vary_give_inputs(step, n, fields):
     table = single(pd.date_range("2020-01-01", periods=n, freq=step))
     assert Encoding.learn(as_frame(table)).columns[0].calendar == fields

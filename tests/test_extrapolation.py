@@ -72,11 +72,36 @@ def test_a_curve_does_not_explode(rng, curve):
     assert (np.abs(answers - y.mean()) < 1.5 * np.ptp(y)).all()
 
 
-def test_a_forecast_continues_the_trend_and_the_week(rng):
-    days = pd.date_range("2023-01-01", periods=600)
-    y = np.arange(600) / 10 + 8 * (days.day_of_week > 4) + 0.5 * rng.normal(size=600)
-    X = pd.DataFrame({"date": days})
-    assert np.abs(fit(X[:200], y[:200]).predict(X[200:]) - y[200:]).mean() < 1
+@pytest.mark.parametrize("curve", [np.sqrt, np.log1p, lambda x: np.tanh(x / 8)])
+def test_a_mild_curve_under_noise_is_no_trend(rng, curve):
+    y = curve(x := rng.uniform(1, 10, 200))
+    model = fit(x[:, None], y + y.std() / 4 * rng.normal(size=200), n_members=2)
+    assert model.predict([[1e6]]) < y.max() + np.ptp(y)
+
+
+@pytest.mark.parametrize(
+    ("law", "x"),
+    [
+        (lambda x: 99 - 3 * x, -10),
+        (lambda x: np.round(x / 2 + 2), 30),
+        (lambda x: np.maximum(0, 12 * x - 25), 11),
+    ],
+)
+def test_no_bound_is_invented(rng, law, x):
+    X = rng.uniform(0, 10, (200, 1))
+    assert fit(X, law(X[:, 0] + 0.1 * rng.normal(size=200))).predict([[x]]) == pytest.approx(
+        law(x), 0.05
+    )
+
+
+@pytest.mark.parametrize(("n_days", "season"), [(200, 0), (365, 0), (480, 30), (730, 30)])
+def test_a_forecast_continues_the_trend_and_the_calendar(rng, n_days, season):
+    X, t = pd.DataFrame({"date": pd.date_range("2023-01-01", periods=1200)}), np.arange(1200)
+    y = t / 5 + 8 * (t % 7 > 4) + season * np.sin(t / 58.13 + 1)
+    model = fit(X[:n_days], y[:n_days] + rng.normal(size=n_days))
+    assert np.abs(model.predict(X[n_days:]) - y[n_days:]).mean() < 2
+    assert model.front_["size"].is_unique
+    assert model.from_front(0).score(X[:n_days], y[:n_days]) > 0.5
 
 
 def test_far_amounts_are_amounts(rng):
@@ -107,6 +132,7 @@ TARGETS = {
     "sales": (lambda z, rng: np.maximum(0, rng.normal(3 * z - 1)), 0, np.inf),
     "debts": (lambda z, rng: -np.exp(2 * z), -np.inf, 0),
     "shares": (lambda z, rng: 1 / (1 + np.exp(-rng.normal(4 * z))), 0, 1),
+    "linear shares": (lambda z, rng: rng.normal(0.5 + z / 7, 0.02).clip(0.01, 0.99), 0, 1),
     "percentages": (lambda z, rng: 100 / (1 + np.exp(-rng.normal(4 * z))), 0, 100),
     "stars": (lambda z, rng: rng.normal(3 + 2 * z, 0.5).round().clip(1, 5), 1, 5),
 }

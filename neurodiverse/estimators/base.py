@@ -19,6 +19,7 @@ from neurodiverse.estimators.arguments import (
     own_generator,
     target_names,
 )
+from neurodiverse.estimators.detrending import detrend, retrend
 from neurodiverse.estimators.ensemble import evolve_ensemble
 from neurodiverse.estimators.fitted import FittedEnsemble
 from neurodiverse.estimators.growth import seed_genes
@@ -33,6 +34,7 @@ from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.functions import Functions
 from neurodiverse.network import Floats, Indices, Network
 from neurodiverse.tables import Frame, as_frame
+from neurodiverse.tables.frames import as_pandas
 
 
 class DiverseEstimator(FittedEnsemble):
@@ -108,7 +110,8 @@ class DiverseEstimator(FittedEnsemble):
         rng = own_generator(self.random_state)
         frame, y, sample, group_numbers = self._read(X, y, sample_weight, groups)
         self._encoding, inputs = learn_inputs(frame, sample, group_numbers, rng)
-        self.columns_, sample = list(self._encoding.columns), replace(sample, inputs=inputs)
+        self.columns_ = list(self._encoding.columns)
+        sample, slopes = detrend(self._encoding, replace(sample, inputs=inputs))
 
         max_hidden = self.max_hidden or default_max_hidden(sample)
         space = SearchSpace(self._encoding.n_inputs, sample.n_outputs, 1, max_hidden, pool, True)
@@ -128,7 +131,7 @@ class DiverseEstimator(FittedEnsemble):
             n_jobs=self.n_jobs,
             verbose=bool(self.verbose),
         ):
-            self.networks_, self.logbook_, self._front = outcome
+            self.networks_, self.logbook_, self._front = retrend(outcome, slopes)
         self._finish(frame, y)
 
     def _check_settings(self) -> None:
@@ -148,7 +151,7 @@ class DiverseEstimator(FittedEnsemble):
             raise TypeError(f"y must hold the targets, not their name: pass table[{y!r}].")
         frame = as_frame(X)
         validate_data(self, X, y, skip_check_array=True)
-        names, y = target_names(y), as_targets(y)
+        names, y = target_names(y := as_pandas(y)), as_targets(y)
         check_consistent_length(range(frame.n_rows), y, groups)
         weights = check_weights(sample_weight, frame.n_rows)
         labels, weights = self._learn_targets(y, names, weights)

@@ -66,7 +66,9 @@ def learn_effects(
     positions = [i for i, column in enumerate(columns) if needs_effects(column, frame.n_rows)]
     codes = [_codes(columns[i], frame, i) for i in positions]
     inputs = np.column_stack([sample.inputs, np.ones(len(sample), np.float32)])
-    targets, weights = _targets(sample, rng), sample.weights / sample.weights.mean()
+    # A few heavy rows would be all that the variances were measured on.
+    weights = np.minimum(sample.weights, 10 * np.median(sample.weights))
+    targets, weights = _targets(sample, rng), weights / weights.mean()
     whole = _backfit(inputs, codes, targets, weights)
 
     held_out, residuals = np.empty((len(codes), *targets.shape), np.float32), np.empty_like(targets)

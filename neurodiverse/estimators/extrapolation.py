@@ -5,7 +5,7 @@ effect is a straight line gets a trend, which continues that line past the clip.
 clipped too, so that it stays possible and no wild input can explode a curved model.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,17 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurodiverse.estimators.averaging import Means, expect
-from neurodiverse.network import Network, live_links
+from neurodiverse.network import Genes, Network, live_links
 from neurodiverse.tables import Column, Encoding, Frame, learn_numbers, widened
 from neurodiverse.tables.spelling import Numbers
 
 Range = tuple[float, float]
 
-_JUDGED_ROWS, _JUDGED_CELLS = 4096, 4_000_000
-_QUANTILES = (np.arange(12) + 0.5) / 12  # the values of a column at which its effect is probed
+_JUDGED_ROWS, _CELLS = 4096, 4_000_000
 _PROBED_ROWS = 32
+# Where a column's effect is probed. The ends serve columns whose few far values carry the line.
+_QUANTILES = (np.arange(16) + 0.5) / 16
+_FAR_QUANTILES = np.r_[0, 0.002, (np.arange(12) + 0.5) / 12, 0.998, 1]
 _STRAIGHT = 0.05  # the variance off a line, as a share of that along it
 _EXACT = 1e-4  # a share of a variance that is of no account
+_CURVED = 21  # χ² of three degrees of freedom, which chance passes once in 10,000 times
 _LARGEST = 1e150  # of a scaled input, so that the answer stays finite
 _TREND_REACH = 5  # the ranges of the target by which trends can move a curved model
 
@@ -34,6 +37,8 @@ class _Line(NamedTuple):
     slope: Means
     along: Means  # the variance that it explains
     off: Means  # and that it leaves, to curves and to interactions
+    noise: Means  # the variance of the rows around it
+    is_curved: NDArray[np.bool_]  # whether the rows bend beyond doubt
 
 
 def learn_target(name: str, values: Numbers) -> Column:
@@ -42,19 +47,20 @@ def learn_target(name: str, values: Numbers) -> Column:
     return replace(target, clip=_shared(target.clip, _natural_bounds(values)))
 
 
-def _natural_bounds(values: Numbers) -> Range:
+def _natural_bounds(values: Numbers, may_be_percent: bool = True) -> Range:
+    """Return the least and the greatest value that a target seems able to take."""
     distinct, counts = np.unique(values, return_counts=True)
-    # Values pile up at a bound, as sales do at 0, or form a short scale, as one to five stars do.
-    is_end = (counts >= 5) & ((counts >= 2 * counts.mean()) | (len(distinct) <= 11))
-
-    def floor(low: float, high: float, is_piled: bool) -> float:
-        if is_piled or low >= 0:
-            return low if is_piled else float(f"{low / 2:.2g}")  # a price stays positive
-        return max((-top for top in (1, 100) if -top <= low and high <= 0), default=-np.inf)
-
     low, high = distinct[[0, -1]].tolist()
-    # The floor of the negated values is a ceiling: 1 for shares, and 100 for percentages.
-    return floor(low, high, is_end[0]) + 0.0, 0.0 - floor(-high, -low, is_end[-1])
+    # What was always positive, such as a price, stays so.
+    least = float(f"{low / 2:.2g}") if low >= 0 else -np.inf
+    most = float(f"{high / 2:.2g}") if high <= 0 else np.inf
+    if low >= 0 and 0 < high <= 1:
+        most = 1.0
+    elif low >= 0 and high <= 100 and may_be_percent and np.mean(values > 95) >= 0.03:
+        most = 100.0
+    is_rating = 0 <= low <= 1 and high in {5, 7, 10} and len(distinct) <= 2 * high + 1
+    is_piled = counts >= (1 if is_rating else max(5, 2 * counts.mean()))  # as sales are at 0
+    return low if is_piled[0] else least, high if is_piled[-1] else most
 
 
 def _shared(first: Range, second: Range) -> Range:
@@ -84,70 +90,110 @@ def learn_trends(
     columns, targets : list of Column
         The columns with their trends, and the targets with room for those.
     """
-    n_rows = min(_JUDGED_ROWS, _JUDGED_CELLS // encoding.n_inputs + 64)
-    rows = np.random.default_rng(0).permutation(len(y))[:n_rows]
+    rows = np.random.default_rng(0).permutation(len(y))
+    rows = rows[: min(_JUDGED_ROWS, _CELLS // encoding.n_inputs + 64)]
     numbers, members = encoding.to_numbers(frame.take(rows)), [one.genes for one in networks]
     centres, scales = np.transpose([(target.centre, target.scale) for target in targets])
     fitted = expect(members, encoding.encode_numbers(numbers), "squared")
-    noise = np.square(fitted - (y[rows] - centres) / scales).mean(axis=0)
-
-    def is_straight(along: Means, off: Means) -> NDArray[np.bool_]:
-        return np.asarray(off <= np.minimum(_STRAIGHT * along, noise / 2 + _EXACT * along))
-
+    residuals = (y[rows] - centres) / scales - fitted
     lines = {
-        i: _fit_line(networks, encoding, numbers, i)
-        for i, column in enumerate(encoding.columns)
-        if column.is_numeric
+        i: _fit_line(encoding.columns[i], numbers[:, i], steps, curves, residuals)
+        for i, steps, curves in _probe(members, encoding, numbers)
     }
-    _, along, off = sum(map(np.array, lines.values()), np.zeros((3, len(targets))))
-    is_linear, direct = is_straight(along, off), direct_slopes(networks, encoding)
+    if not lines:
+        return list(encoding.columns), list(targets)
+
+    _, along, off, noise, is_curved = map(np.array, zip(*lines.values(), strict=True))
+    total = _Line(0 * noise[0], along.sum(0), off.sum(0), noise.max(0), is_curved.sum(0) > 0)
+    is_linear, direct = _is_straight(total), direct_slopes(networks, encoding)
     columns, has_trend = list(encoding.columns), np.zeros(len(targets), bool)
+    lowest, highest = fitted.copy(), fitted.copy()  # each row, with every trend at its end
     for i, line in lines.items():
-        is_clear = line.along > 9 * noise / len(y)  # by three standard errors
-        slopes = line.slope * (is_clear & (is_linear | is_straight(line.along, line.off)))
+        is_clear = line.along > 9 * line.noise / len(y)  # by three standard errors
+        slopes = line.slope * (is_clear & (is_linear | _is_straight(line)))
         if i in direct and not columns[i].linear:
             slopes = direct[i]
         if slopes.any():
             columns[i] = _with_trend(columns[i], columns[i].read(frame.column(i)), slopes)
             has_trend |= slopes != 0
+            low, high, _, scale = columns[i].linear or columns[i].scaling
+            moves = np.nan_to_num([low - numbers[:, i], high - numbers[:, i]])[..., None]
+            lowest += (moves / scale * slopes).min(axis=0)
+            highest += (moves / scale * slopes).max(axis=0)
 
-    widened_targets = list(targets)
+    roomy, errors = list(targets), np.sqrt(np.square(residuals).mean(axis=0))
     for t in np.flatnonzero(has_trend & (np.ptp(y, axis=0) > 0)).tolist():
-        clip = _trend_clip(y[:, t], fitted[:, t] * scales[t] + centres[t], noise[t], is_linear[t])
-        widened_targets[t] = replace(targets[t], clip=clip)
-    return columns, widened_targets
+        margin = errors[t] * (1 if is_linear[t] else 3)
+        reach = np.array([lowest[:, t].min() - margin, highest[:, t].max() + margin])
+        is_exact = errors[t] ** 2 < _EXACT
+        clip = _trend_clip(y[:, t], reach * scales[t] + centres[t], is_linear[t], is_exact)
+        roomy[t] = replace(targets[t], clip=clip)
+    return columns, roomy
+
+
+def _probe(
+    members: Sequence[Genes], encoding: Encoding, numbers: Numbers
+) -> Iterator[tuple[int, Numbers, Means]]:
+    """Move each column alone through its values, in some rows.
+
+    Yield its position, the values, and the answers, of shape (n_rows, n_values, n_targets).
+    """
+    positions = [i for i, column in enumerate(encoding.columns) if column.is_numeric]
+    steps = np.zeros((len(_QUANTILES), len(encoding.columns)))
+    for i in positions:
+        column = encoding.columns[i]
+        values, shares = (
+            np.nan_to_num(numbers[:, i], nan=column.fill),
+            _FAR_QUANTILES if column.linear else _QUANTILES,
+        )
+        steps[:, i] = np.sort(values)[np.rint(shares * (len(values) - 1)).astype(int)]
+    n_rows = int(np.clip(_CELLS // (encoding.n_inputs * len(encoding.columns)), 2, _PROBED_ROWS))
+    start, stepped = encoding.encode_numbers(numbers[:n_rows]), encoding.encode_numbers(steps)
+    at_once = max(1, _CELLS // (start.size * len(steps)))
+    for some in (positions[k : k + at_once] for k in range(0, len(positions), at_once)):
+        inputs = np.tile(start[:, None], (len(some), 1, len(steps), 1))
+        for moved, i in zip(inputs, some, strict=True):
+            # A date's calendar stays as it was, or a weekly pattern would hide the trend.
+            for place in (encoding.place(role, i) for role in ("column", "gap", "linear")):
+                moved[..., place] = stepped[:, place]
+        answers = expect(members, inputs.reshape(-1, encoding.n_inputs), "squared")
+        yield from zip(some, steps.T[some], answers.reshape(*inputs.shape[:3], -1), strict=True)
 
 
 def _fit_line(
-    networks: Sequence[Network], encoding: Encoding, numbers: Numbers, position: int
+    column: Column, values: Numbers, steps: Numbers, curves: Means, residuals: Means
 ) -> _Line:
-    """Move one column through its values in some rows, and fit parallel lines to the answers."""
-    column = encoding.columns[position]
-    known = np.where(np.isnan(numbers[:, position]), column.fill, numbers[:, position])
-    steps = np.quantile(known, _QUANTILES, method="nearest")
-    if column.linear:  # its few far values carry the line
-        steps = np.sort(np.r_[steps, np.quantile(known, [0, 0.002, 0.998, 1], method="nearest")])
-    n_rows = int(
-        np.clip(_JUDGED_CELLS // (encoding.n_inputs * len(encoding.columns)), 2, _PROBED_ROWS)
-    )
-    moved = np.repeat(numbers[:n_rows], len(steps), axis=0)
-    inputs = encoding.encode_numbers(moved)
-    moved[:, position] = np.resize(steps, len(moved))
-    # A date's calendar stays as it was, or a weekly pattern would hide the trend.
-    calendar, kept = encoding.place("calendar", position), inputs
-    inputs = encoding.encode_numbers(moved)
-    inputs[:, calendar] = kept[:, calendar]
-    answers = expect([one.genes for one in networks], inputs, "squared")
-    curves = answers.reshape(-1, len(steps), answers.shape[1])
-    curves -= curves.mean(axis=1, keepdims=True)
-
-    total = np.square(curves).mean(axis=(0, 1))
+    """Fit parallel lines to a column's probed effect, and ask the rows whether it bends."""
+    curves = curves - curves.mean(axis=1, keepdims=True)
+    total, noise = np.square(curves).mean(axis=(0, 1)), np.square(residuals).mean(axis=0)
     if not (scaling := column.proportional) or steps[0] == steps[-1]:
-        return _Line(0 * total, 0 * total, total)
-    x = (steps - steps.mean()) / scaling.scale
+        return _Line(0 * total, 0 * total, total, noise, total < 0)
+    x, known = (steps - steps.mean()) / scaling.scale, ~np.isnan(values)
     slope = x @ curves.mean(axis=0) / (x @ x)
     along = slope**2 * x.var()
-    return _Line(slope * (len(np.unique(steps)) > 2), along, total - along)
+    if len(np.unique(steps)) == 2:  # two values cannot show a trend, nor a curve
+        return _Line(0 * total, along, total - along, noise, total < 0)
+
+    # The networks' own wiggles prove nothing, so test the partial residuals for a polynomial.
+    wiggles = curves.mean(axis=0) - np.outer(x, slope)
+    misses = residuals[known] + np.transpose(
+        [np.interp(values[known], steps, w) for w in wiggles.T]
+    )
+    scaled = (values[known] - scaling.centre) / scaling.scale
+    degrees = min(5, len(np.unique(scaled)))
+    basis = np.linalg.qr(np.vander(scaled, degrees, increasing=True)).Q
+    weights = basis.T @ misses
+    squares = np.square(misses - basis @ weights)
+    noise = squares.sum(axis=0) / max(1, len(scaled) - degrees)
+    variances = np.maximum(np.square(basis.T) @ squares, noise) + 1e-300
+    is_sure = (np.square(weights) / variances)[2:].sum(axis=0) > _CURVED
+    is_large = np.square(weights[2:]).sum(axis=0) / len(scaled) > _EXACT * np.maximum(along, 0.1)
+    return _Line(slope, along, total - along, noise, is_sure & is_large)
+
+
+def _is_straight(line: _Line) -> NDArray[np.bool_]:
+    allowed = np.minimum(_STRAIGHT * line.along, line.noise + _EXACT * line.along)
+    return np.asarray((line.off <= allowed) & ~line.is_curved)
 
 
 def _with_trend(column: Column, values: Numbers, slopes: Means) -> Column:
@@ -158,19 +204,15 @@ def _with_trend(column: Column, values: Numbers, slopes: Means) -> Column:
     return replace(column, clip=clip, linear=linear, trend=tuple(slopes.tolist()))
 
 
-def _trend_clip(y: Numbers, fitted: Numbers, noise: float, is_linear: bool) -> Range:
-    """Return the clip of a target that has a trend."""
-    low, high = _natural_bounds(y)
-    if is_linear and noise < _EXACT:
+def _trend_clip(y: Numbers, reach: Numbers, is_linear: bool, is_exact: bool) -> Range:
+    """Return the clip of a target with a trend, given its `reach` within the columns' ranges."""
+    if is_linear and is_exact:
         return -np.inf, np.inf
+    low, high = _natural_bounds(y, may_be_percent=not is_linear)
     # A bound that the model keeps clear of says nothing about where its trend may go.
-    error = np.sqrt(noise) * y.std() * (1 if is_linear else 3)
-    bounds = (
-        low if fitted.min() < low + error else -np.inf,
-        high if fitted.max() > high - error else np.inf,
-    )
-    reach = widened(float(y.min()), float(y.max()), _TREND_REACH)
-    return bounds if is_linear else _shared(bounds, reach)
+    bounds = low if reach[0] < low else -np.inf, high if reach[1] > high else np.inf
+    wide = widened(float(y.min()), float(y.max()), _TREND_REACH)
+    return bounds if is_linear else _shared(bounds, wide)
 
 
 def direct_slopes(networks: Sequence[Network], encoding: Encoding) -> dict[int, Means]:

@@ -34,8 +34,12 @@ class Contender(NamedTuple):
 
 
 def find_front(contenders: Sequence[Contender], judge: Judge) -> list[Point]:
-    """Return the models that no other beats, smallest first."""
-    points = [Point(one.networks, judge.estimate(one.forerunner)) for one in contenders]
+    """Validate some models, and return their front."""
+    return unbeaten([Point(one.networks, judge.estimate(one.forerunner)) for one in contenders])
+
+
+def unbeaten(points: Sequence[Point]) -> list[Point]:
+    """Return the points that no other beats, smallest first."""
     on_front = pareto_front(np.array([(point.size, point.error) for point in points]))
     return sorted((points[position] for position in on_front), key=lambda point: point.size)
 

@@ -19,7 +19,8 @@ _LABELS: dict[Field, tuple[str, ...]] = {
     "month": ("month", "yearly sine", "yearly cosine"),
 }
 _LEAST_ROWS = 20
-_LEAST_DAYS: dict[Field, float] = {"hour": 0.9, "weekday": 7, "day": 56, "month": 330}
+# Within a single cycle, a pattern could not be told from a trend.
+_LEAST_DAYS: dict[Field, float] = {"hour": 1.5, "weekday": 10, "day": 56, "month": 450}
 
 
 def calendar_fields(days: Any) -> dict[Field, Any]:
@@ -65,7 +66,7 @@ def _inputs(field: Field, fields: dict[Field, Any]) -> list[Any]:
 
 
 def useful_fields(days: Numbers) -> tuple[Field, ...]:
-    """Return the fields that vary among some dates, and whose whole cycle the dates span."""
+    """Return the fields that vary among some dates, and whose cycle repeats in them."""
     if len(days) < _LEAST_ROWS:
         return ()
     n_values = {

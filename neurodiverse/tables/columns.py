@@ -10,7 +10,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from neurodiverse.tables.calendar import Field
-from neurodiverse.tables.dates import holds_dates, parse_dates, parse_times, time_zone
+from neurodiverse.tables.dates import (
+    holds_dates,
+    holds_durations,
+    parse_dates,
+    parse_times,
+    time_zone,
+)
 from neurodiverse.tables.spelling import (
     CURRENCY,
     Numbers,
@@ -140,9 +146,9 @@ class Column:
     def _read(self, values: pd.Series) -> Numbers:
         if self.kind == "unused":
             return np.zeros(len(values))
-        if self.kind in {"number", "time"} and values.dtype.kind == "m":
+        if self.kind in {"number", "time"} and holds_durations(values):
             self._check_unit(DURATION)
-            return _plain_numbers(values / pd.Timedelta(days=1))
+            return _plain_numbers(pd.to_timedelta(values) / pd.Timedelta(days=1))
         if self.kind == "number" and values.dtype.kind in "biuf":
             numbers = _plain_numbers(values)
             if self.unit and np.nan_to_num(numbers).any():
@@ -153,7 +159,9 @@ class Column:
             return parse_dates(values, zone=self.zone)
         codes, distinct = distinct_values(values)
         read = self._positions if self.kind == "category" else self._parse
-        return np.append(read(distinct), np.nan).take(codes)
+        # Reading a file can turn the category NA into a gap.
+        gap = np.nan if self.flags_gaps or self.verbatim else self._codes.get("na", np.nan)
+        return np.append(read(distinct), gap).take(codes)
 
     @cached_property
     def _codes(self) -> dict[str, float]:

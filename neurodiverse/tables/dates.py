@@ -16,7 +16,7 @@ _SHORT_YEARS = [f"%{a}{mark}%{b}{mark}%y" for a, b in ("dm", "md", "db") for mar
 _UNGUESSED = [day + time for day in _SHORT_YEARS for time in ("", " %H:%M")] + [
     f"{day} %I:{minutes} %p" for day in ("%m/%d/%Y", "%d/%m/%Y") for minutes in ("%M", "%M:%S")
 ]
-_ZONE = r":\d\d(?:\.\d+)? ?(?:[ap]m ?)?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)$"
+_ZONE = r"(?::|\dt)\d+(?:\.\d+)? ?(?:[ap]m ?)?(?:utc|gmt)?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)$"
 _CLOCK = r"^(\d+)(?=:| ?[ap]\.?m)(?::([0-5]\d))?(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?$"
 _EPOCH = pd.Timestamp(0, unit="s")
 
@@ -25,6 +25,12 @@ def holds_dates(values: pd.Series) -> bool:
     """Tell whether values are dates by their type, rather than by their spelling."""
     typed = {"date", "datetime", "datetime64", "period"}
     return values.dtype.kind == "M" or infer_dtype(values) in typed
+
+
+def holds_durations(values: pd.Series) -> bool:
+    """Tell whether values are durations by their type."""
+    kind = infer_dtype(values) if values.dtype == object else values.dtype.kind
+    return kind in {"m", "timedelta"}
 
 
 def date_format(words: pd.Series) -> str | None:

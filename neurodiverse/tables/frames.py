@@ -54,6 +54,16 @@ def as_frame(X: Any) -> Frame:
     return _from_pandas(table) if is_common else _from_narwhals(table)
 
 
+def as_pandas(values: Any) -> Any:
+    """Convert a column or a table of polars or Arrow; return anything else as it is."""
+    if isinstance(values, np.ndarray | pd.Series | pd.DataFrame):
+        return values
+    found = nw.from_native(values, pass_through=True, allow_series=True)
+    if isinstance(found, nw.DataFrame):
+        return pd.DataFrame({name: _as_series(found[name]) for name in found.columns})
+    return _as_series(found).rename(found.name) if isinstance(found, nw.Series) else values
+
+
 def default_names(n_columns: int) -> list[str]:
     """Name the columns of an array."""
     return [f"x{position}" for position in range(n_columns)]
@@ -64,7 +74,7 @@ def check_names(given: list[str], fitted: list[str]) -> None:
     if given == fitted:
         return
     unnamed = default_names(len(fitted)), list(map(str, range(len(fitted))))
-    if sorted(given) == sorted(fitted) or not (given in unnamed or fitted in unnamed):
+    if not set(given).isdisjoint(fitted) or not (given in unnamed or fitted in unnamed):
         found, wanted = next(pair for pair in zip(given, fitted, strict=True) if pair[0] != pair[1])
         raise ValueError(
             "X must have the columns of training, in the same order, "
@@ -90,7 +100,7 @@ def _from_pandas(X: pd.DataFrame) -> Frame:
 
 
 def _from_narwhals(X: nw.DataFrame[Any]) -> Frame:
-    if all(one.is_float() or one.is_integer() for one in X.schema.dtypes()):
+    if all(one.is_float() or (one.is_integer() and one != nw.Int128) for one in X.schema.dtypes()):
         return Frame(X.columns, len(X), X.to_numpy(), has_names=True)
     return Frame(
         X.columns, len(X), series=tuple(_as_series(X[name]) for name in X.columns), has_names=True
@@ -99,11 +109,11 @@ def _from_narwhals(X: nw.DataFrame[Any]) -> Frame:
 
 def _as_series(column: nw.Series[Any]) -> pd.Series:
     dtype = column.dtype
-    if isinstance(dtype, nw.Categorical | nw.Enum):
-        # Straight to NumPy, Arrow turns a dictionary's nulls into one of its values.
-        return pd.Series(column.cast(nw.String).to_numpy(), dtype="category")
-    values = column.to_numpy()
+    values = (column.cast(nw.Float64) if dtype == nw.Int128 else column).to_numpy()
     series = pd.Series(values, dtype=object if values.dtype == object else None, copy=False)
+    if isinstance(dtype, nw.Categorical | nw.Enum):
+        # On the way to NumPy, Arrow turns a dictionary's nulls into one of its values.
+        return series.astype("category").mask(column.is_null().to_numpy().astype(bool))
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         return series.dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
     return series

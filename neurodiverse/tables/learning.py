@@ -12,6 +12,7 @@ from neurodiverse.tables.dates import (
     ISO,
     date_format,
     holds_dates,
+    holds_durations,
     parse_dates,
     parse_times,
     time_zone,
@@ -24,6 +25,7 @@ from neurodiverse.tables.spelling import (
     as_words,
     common_unit,
     decimal_mark,
+    recur,
 )
 
 _LARGEST = 1e150  # squares must stay finite
@@ -142,8 +144,10 @@ def _bulk_range(numbers: Numbers) -> tuple[float, float]:
 
 
 def _learn_kind(name: str, values: pd.Series) -> Column:
-    if values.dtype.kind in "biufm":
-        return Column(name, "number", unit=DURATION if values.dtype.kind == "m" else "")
+    if values.dtype.kind in "biuf":
+        return Column(name, "number", unit="")
+    if holds_durations(values):
+        return Column(name, "number", unit=DURATION)
     if holds_dates(values):
         dates = values.dropna()
         return Column(name, "date", spelling=ISO, zone=time_zone(dates) if len(dates) else "")
@@ -159,11 +163,15 @@ def _learn_kind(name: str, values: pd.Series) -> Column:
         def mostly(numbers: Numbers) -> bool:
             return bool(np.average(np.isfinite(numbers), weights=counts) >= MOSTLY)
 
-        if mostly(parse_times(spellings)):
+        # A few times beside a word, such as "closed", are categories.
+        if mostly(times := parse_times(spellings)) and not (
+            recur(counts) and np.isnan(times).any()
+        ):
             return Column(name, "time")
         if are_numbers(counts):
             is_text = distinct.map(lambda value: isinstance(value, str))
             mark = decimal_mark(words[is_text])
+            _check_case_of_units(distinct[is_text])
             return Column(name, "number", spelling=mark, unit=common_unit(words) or "")
         if (form := date_format(spellings)) and mostly(days := parse_dates(spellings, form)):
             return Column(name, "date", spelling=form, zone=time_zone(spellings[np.isfinite(days)]))
@@ -172,6 +180,14 @@ def _learn_kind(name: str, values: pd.Series) -> Column:
     else:
         words = words.fillna(_false_gaps(distinct, words, has_blanks=bool((codes < 0).any())))
     return _learn_categories(name, uses.groupby(words).sum(), len(values), verbatim)
+
+
+def _check_case_of_units(texts: pd.Series) -> None:
+    """Refuse mW beside MW, or Mb beside MB, which are one word once their case is folded."""
+    for pattern in (r"\d ?([mM])(?:Wh?|V|J|Hz|Pa)$", r"\d ?[kKMGT]([bB])$"):
+        if len(found := texts.groupby(texts.str.extract(pattern, expand=False)).first()) > 1:
+            first, second = found
+            raise ValueError(f"{first!r} and {second!r} differ in unit; convert them to one")
 
 
 def _learn_categories(name: str, counts: pd.Series, n_rows: int, verbatim: bool) -> Column:
@@ -206,9 +222,13 @@ def _false_gaps(distinct: pd.Series, words: pd.Series, has_blanks: bool) -> pd.S
     gaps, others = texts[words.isna()], texts[words.notna()]
     meant = {"Na", "Nan", "Nat"}
     # NA means something else among codes, and where gaps are written in another way.
-    are_codes = others.str.fullmatch("(?!NO|ON)[A-Z]{2}|EMEA|APAC|LATAM").any()
+    are_codes = others.str.fullmatch(
+        "(?!NO|ON)[A-Z]{2}|(?i:eu|eur|europe|emea|asia|apac|latam)"
+    ).any()
     if are_codes or has_blanks or (gaps.str.casefold() != "na").any():
         meant.add("NA")
+    if (others == "eu").any():
+        meant.add("na")
     if (others == "+").any():
         meant.add("-")
     return gaps[gaps.isin(meant)].str.casefold()
