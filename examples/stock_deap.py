@@ -21,7 +21,7 @@ result = nd.evolve(problem, toolbox=toolbox, generations=30, random_state=0)
 print(f"nd.evolve: error {result.error:.4f}", result.best)
 
 # DEAP's loop, on individuals that are plain lists of floats.
-space = nd.SearchSpace(n_inputs=2, n_outputs=1, max_hidden=3)
+space = nd.SearchSpace(n_inputs=2, n_outputs=1, max_hidden=3, scaling=problem.scaling)
 toolbox = base.Toolbox()
 toolbox.register("evaluate", lambda genes: tuple(problem.evaluate(nd.decode([genes], space))))
 toolbox.register("select", tools.selTournament, tournsize=3)

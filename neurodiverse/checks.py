@@ -1,5 +1,6 @@
 """Checks of users' arguments, with errors that name the argument and the cause."""
 
+import datetime
 import numbers
 from collections.abc import Collection
 from typing import Any
@@ -10,6 +11,9 @@ from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Seed = int | np.random.SeedSequence | np.random.Generator | np.random.RandomState | None
+
+# NumPy would drop an imaginary part or a unit of time, and read NaT as a number.
+_NOT_REAL = np.complexfloating, np.datetime64, np.timedelta64, datetime.date, datetime.timedelta
 
 
 class NotFiniteError(ValueError):
@@ -66,9 +70,10 @@ def as_floats(name: str, values: ArrayLike, dtype: DTypeLike = np.float32) -> ND
     """Convert to a contiguous float array of any shape."""
     try:
         values = masked_as_nan(values)
-        # NumPy would drop an imaginary part or a unit of time, and read NaT as a number.
-        if (found := np.asarray(values).dtype).kind in "cmM":
-            raise TypeError(f"it is {found}")
+        found = np.asarray(values)
+        for kind in set(map(type, found.flat)) if found.dtype == object else [found.dtype.type]:
+            if issubclass(kind, _NOT_REAL):
+                raise TypeError(f"it holds {kind.__name__} values")
         with np.errstate(over="ignore"):
             return np.ascontiguousarray(values, dtype=dtype)
     except (TypeError, ValueError) as error:

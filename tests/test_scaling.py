@@ -1,11 +1,13 @@
 """Tables in any units: they are learned, and all that the user sees stays in those units."""
 
+import copy
 import pickle
 import shutil
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from deap import tools
 
@@ -22,6 +24,7 @@ SMALL = {"generations": 5, "population_size": 12, "max_hidden": 2, "random_state
 Z = np.column_stack([np.arange(80) % 17 / 4 - 2, np.arange(80) % 7 / 2 - 1.5])
 X = Z * [8, 1e-4] + [1.7e9, 0]
 Y = np.column_stack([5e4 + 1e3 * Z[:, 0] * Z[:, 1], -300 * Z[:, 0]])
+HALVES = Z[:, 0] < 0, Z[:, 0] >= 0
 SCALING = Scaling((1.7e9, 0.0), (8.0, 1e-4), (1000.0, 0.0), (1e-3, 4096.0))
 
 
@@ -31,6 +34,18 @@ def scaled_network(recurrent=False):
 
 def mse(networks, X=X, y=Y):
     return ((networks.predict(X) - y) ** 2).mean(axis=(-2, -1))
+
+
+def count_fits(X, y, n_seeds):
+    problem, goal = nd.Supervised(X, y), 0.1 * y.var()
+    runs = (nd.evolve(problem, target_error=goal, random_state=seed) for seed in range(n_seeds))
+    return sum(mse(run.best, X, y[:, None]) <= goal for run in runs)
+
+
+def evolve_from(population, problem, **settings):
+    toolbox = nd.default_toolbox()
+    toolbox.register("population", lambda n, space, rng: population[:])
+    return nd.evolve(problem, toolbox=toolbox, **SMALL | settings)
 
 
 def unscaled(outputs):
@@ -61,6 +76,41 @@ def test_a_wild_value_does_not_flatten_its_column():
     assert nd.Supervised(X, Z).scaling.input_scale == (1024, 1024)
 
 
+@pytest.mark.parametrize(
+    ("unit", "origin", "n_coded"), [(1e3, 1.7e9, 8), (1, 5e3, 50), (1e-4, 1, 1)]
+)
+def test_a_code_for_missing_values_does_not_flatten_its_column(unit, origin, n_coded):
+    X, y = Z * unit + origin, Z[:, 0] + Z[:, 1]
+    X[:n_coded] = y[:n_coded] = 0
+    assert count_fits(X, y, n_seeds=5) >= 3
+
+
+def test_outliers_do_not_decide_whether_a_column_is_of_order_one():
+    assert (
+        nd.Supervised(np.r_[Z / 8192, [[1, 1]]], np.zeros(81)).scaling.input_scale == (2**-13,) * 2
+    )
+    rare, rounded = np.arange(80) == 3, np.cos(np.arange(80) * np.pi / 2) ** 2
+    assert nd.Supervised(np.c_[rare, rounded, np.exp(-8 * Z**2)], Z).scaling is None
+
+
+@pytest.mark.parametrize(
+    ("start", "stop", "period"), [(0, 50, 6.3), (0, 119, 12), (1.7e9, 1.7e9 + 6e5, 86400)]
+)
+def test_short_periods_are_learned(start, stop, period):
+    x = np.linspace(start, stop, 120)
+    assert count_fits(x[:, None], np.sin(2 * np.pi * x / period), n_seeds=10) >= 5
+
+
+def test_sines_are_favoured_only_within_the_pool_and_never_in_a_signature():
+    problem = nd.Supervised(X, np.zeros(80))
+    result = nd.evolve(problem, functions=["euclidean", "sine", "tanh"], **SMALL)
+    assert {pair[0] for network in result.population for pair in network.hidden_pairs} == {
+        "euclidean"
+    }
+    signature = nd.sample_signature(problem, n_networks=1, n_trials=200, random_state=0)
+    assert signature.joint.max() < 0.1
+
+
 def test_constant_and_sparse_columns_are_brought_to_order_one():
     X = np.column_stack([np.full(80, 1.7e9), 4096 * (np.arange(80) == 3), Z[:, 0]])
     assert nd.Supervised(X, Z).scaling == Scaling((1.7e9, 0, 0), (1, 4096, 1), (0, 0), (1, 1))
@@ -75,7 +125,7 @@ def test_data_of_order_one_is_left_alone(name):
     "settings", [{"n_jobs": 2}, {"refine": True}, {"recurrent": True}, {"condition": "JSI"}]
 )
 def test_units_change_the_errors_and_nothing_else(settings):
-    plain = nd.evolve(nd.Supervised(Z, Z[:, 0] * Z[:, 1]), **SMALL, **settings)
+    plain = nd.evolve(nd.Supervised(Z / 1024, Z[:, 0] * Z[:, 1]), **SMALL, **settings)
     problem = nd.Supervised(8 * Z + 2**31, 1024 * Z[:, 0] * Z[:, 1])
     scaled = nd.evolve(problem, **SMALL, **settings)
     assert same_genes(scaled.population, plain.population)
@@ -126,14 +176,46 @@ def test_any_problem_scores_any_network_as_it_predicts(recurrent):
 
 
 def test_a_first_generation_of_the_user_s_keeps_its_scaling():
-    start, toolbox = (
-        nd.evolve(nd.Supervised(X[:5], Y[:5]), **SMALL).population,
-        nd.default_toolbox(),
-    )
-    toolbox.register("population", lambda n, space, rng: start[:])
-    result = nd.evolve(nd.Supervised(X, Y), toolbox=toolbox, **SMALL)
+    start = nd.evolve(nd.Supervised(X[:5], Y[:5]), **SMALL).population
+    result = evolve_from(start, nd.Supervised(X, Y))
     assert result.logbook[0]["error"] == pytest.approx(mse(start).min(), rel=1e-4)
     assert result.error == pytest.approx(mse(result.best), rel=1e-4)
+
+
+def test_a_first_generation_of_bare_genes_gets_the_problem_s_scaling():
+    problem, space = nd.Supervised(X, Y), nd.SearchSpace(2, 2, max_hidden=2)
+    genes = nd.random_population(12, space, np.random.default_rng(0)).genes
+    assert evolve_from(nd.Population(genes), problem).best.scaling == problem.scaling
+
+
+@pytest.mark.parametrize("scaling", [None, Scaling((0, 0), (2, 2), (0,), (2,))])
+def test_the_best_of_a_mixed_first_generation_keeps_its_meaning(scaling):
+    problem, genes = (
+        nd.Supervised(1000 * Z, 1000 * Z[:, 0]),
+        one_neuron("inner_product", "identity", 2),
+    )
+    genes.linked[0, 1, 0] = genes.weight[0, 1, 0] = 1
+    space = nd.SearchSpace(2, 1, max_hidden=2, scaling=problem.scaling)
+    others = nd.random_population(11, space, np.random.default_rng(0))
+    result = evolve_from(nd.Population([others, nd.Network(genes, scaling=scaling)]), problem)
+    assert result.logbook[0]["error"] == mse(result.best, 1000 * Z, 1000 * Z[:, :1]) == 0
+
+
+@pytest.mark.parametrize(("offered", "taken"), [(SCALING, SCALING), ("standard", None)])
+def test_any_problem_may_offer_a_scaling(offered, taken):
+    class Wrapper:
+        n_inputs, n_outputs, scaling = 2, 2, offered
+        evaluate = nd.Supervised(X, Y).evaluate
+
+    assert nd.evolve(Wrapper(), **SMALL).best.scaling == taken
+
+
+def test_individuals_and_their_clones_carry_their_scaling():
+    both = nd.Population(
+        [nd.evolve(nd.Supervised(X[rows], Y[rows]), **SMALL).best for rows in HALVES]
+    )
+    decoded = nd.decode(copy.deepcopy(nd.encode(both)), nd.SearchSpace(2, 2, max_hidden=2))
+    np.testing.assert_array_equal(decoded.predict(X), both.predict(X))
 
 
 def test_predictions_agree_with_the_oracle():
@@ -183,9 +265,37 @@ def test_four_digits_suffice_for_a_formula_far_from_zero():
     np.testing.assert_allclose(unscaled(found), unscaled(network.predict(X)), atol=0.01)
 
 
-def test_networks_of_different_scalings_are_not_joined():
-    with pytest.raises(ValueError, match="items 0 and 1 scale"):
-        nd.Population([scaled_network(), random_network(0, recurrent=False)])
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_joined_networks_keep_their_own_scalings(recurrent):
+    problems = [*(nd.Supervised(X[rows], Y[rows]) for rows in HALVES), nd.Supervised(Z, Z)]
+    networks = [nd.evolve(problem, recurrent=recurrent, **SMALL).best for problem in problems] * 2
+    joined, expected = nd.Population(networks), np.array([one.predict(X) for one in networks])
+    assert len(set(joined.scalings)) == 3
+    for found in (
+        joined.predict(X),
+        joined.predict([X] * 6),
+        joined[::-1].predict(X)[::-1],
+        [one.predict(X) for one in pickle.loads(pickle.dumps(joined))],
+    ):
+        np.testing.assert_array_equal(found, expected)
+    for problem in (nd.Supervised(X, Y), nd.Objective(mse, 2, 2)):
+        errors = [problem.evaluate(one)[0] for one in networks]
+        np.testing.assert_array_equal(problem.evaluate(joined), errors)
+    with pytest.raises(ValueError, match="one scaling"):
+        joined.like(joined.genes)
+
+
+def test_joined_networks_are_refined_as_each_is_alone():
+    networks = [nd.evolve(nd.Supervised(X[rows], Y[rows]), **SMALL).best for rows in HALVES]
+    joined = nd.Population(networks)
+    for subject in (joined, *networks):
+        nd.Supervised(X, Y).refine(subject)
+    assert same_genes(joined, nd.Population(networks))
+
+
+def test_a_scaling_must_fit_its_networks():
+    with pytest.raises(ValueError, match="2 scalings for 1 networks"):
+        nd.Population(scaled_network().genes, scaling=[SCALING, None])
     with pytest.raises(ValueError, match="does not fit 3 inputs"):
         nd.Network(random_network(0, n_inputs=3).genes, True, SCALING)
 
@@ -226,6 +336,30 @@ def test_stored_runs_on_large_numbers_always_resume(name, is_scaled, tmp_path):
         np.testing.assert_allclose(mse(result.population, 1000 * Z), result.errors, rtol=1e-3)
 
 
-def test_times_are_refused_since_their_unit_would_be_lost():
-    with pytest.raises(ValueError, match="real numbers: it is datetime64"):
-        nd.Supervised(np.array([["2024-01-01"], ["NaT"]], "datetime64[s]"), [1, 2])
+def test_a_pickled_problem_of_format_1_scores_as_it_did():
+    stored = (DATA / "supervised-format-1.pickle").read_bytes()
+    problem, population, errors = pickle.loads(stored)
+    np.testing.assert_allclose(problem.evaluate(population), errors, rtol=1e-5)
+    assert problem.identity() == nd.Supervised(1000 * Z, Z[:, 0] * Z[:, 1], [30, 50]).identity()
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        np.array(["2024-01-01", "NaT"], "datetime64[s]"),
+        np.array([1, 2], "timedelta64[ns]"),
+        pd.Series(pd.to_datetime(["2024-01-01", None], utc=True)),
+        pd.Series(pd.to_datetime([None, None], utc=True)),
+        [np.datetime64("NaT", "ns"), 1.0],
+    ],
+)
+def test_times_are_refused_since_their_unit_would_be_lost(times):
+    table, network = pd.DataFrame({"time": times}), random_network(0, n_inputs=1)
+    for call in (
+        lambda: nd.Supervised(table, [1, 2]),
+        lambda: nd.Supervised(Z[:2], times),
+        lambda: network.predict(table),
+        lambda: scaled_network().step(times),
+    ):
+        with pytest.raises(ValueError, match=r"(real|finite) numbers"):
+            call()

@@ -13,7 +13,9 @@ from neurodiverse.evolution.repair import repair
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result
-from neurodiverse.network import Indices, take_from_both
+from neurodiverse.network import Errors, Indices, Population, Scaling, take_from_both
+
+_CLEAR_LEAD = 0.5  # a share of the error; random networks seldom lead by as much
 
 
 def first_generation(
@@ -27,8 +29,8 @@ def first_generation(
     """Start a run."""
     population = toolbox.population(size, space, rng)
     space.check_shapes(population)
-    if population.scaling != space.scaling:  # the user's own networks keep their meaning
-        space = replace(space, scaling=population.scaling)
+    if population.is_mixed or population.scaling != space.scaling:
+        space = replace(space, scaling=_best_scaling(population, space, referee, rng))
     population = repair(population, space)
     errors, n_scored, is_noisy = referee.judge(population, None, rng)
     order = best_first(errors)
@@ -61,6 +63,27 @@ def next_generation(
     state.population = take_from_both(children, state.population, survivors)
     state.errors = errors[survivors]
     state.record(n_scored)
+
+
+def _best_scaling(
+    population: Population, space: SearchSpace, referee: Referee, rng: np.random.Generator
+) -> Scaling | None:
+    """Choose a run's one scaling so that the best of the user's networks keeps its meaning.
+
+    Networks without a scaling may be fitted to the user's units, or be new genes that need the
+    space's. Only their errors can tell.
+    """
+
+    def score(networks: Population, scaling: Scaling | None) -> Errors:
+        copies = repair(networks[:], replace(space, scaling=scaling))
+        return first_errors(referee.judge(copies, None, rng).errors)
+
+    errors = population.map_by_scaling(lambda part, _: score(part, part.scaling))
+    if scaling := population.scalings[errors.argmin()]:
+        return scaling
+    rival = score(population, space.scaling).min()
+    is_fitted = errors.min() < rival - _CLEAR_LEAD * abs(rival) or np.median(errors) < rival
+    return None if is_fitted else space.scaling
 
 
 def _positions(operator: str, chosen: Any, k: int, n: int) -> Indices:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from neurodiverse.evolution.repair import repair
 from neurodiverse.evolution.space import SearchSpace, check_memory
 from neurodiverse.functions import REGISTRIES
-from neurodiverse.network import Genes, Population
+from neurodiverse.network import Genes, Population, Scaling
 
 _LARGEST = float(np.finfo(np.float32).max)
 _GENE_BYTES = 55  # measured: a Python float in a list, and the arrays that it passes through
@@ -27,11 +27,15 @@ class Individual(list[float]):
     Parameters
     ----------
     values : iterable of float
+    scaling : Scaling, optional
+        That of the network, which its clones keep.
     """
 
-    def __init__(self, values: Iterable[float] = ()) -> None:
+    scaling: Scaling | None = None
+
+    def __init__(self, values: Iterable[float] = (), scaling: Scaling | None = None) -> None:
         super().__init__(values)
-        self.fitness = ErrorFitness()
+        self.fitness, self.scaling = ErrorFitness(), scaling
 
 
 def encode(population: Population) -> list[Individual]:
@@ -54,7 +58,7 @@ def encode(population: Population) -> list[Individual]:
     parts = [
         array.reshape(len(population), -1) + offsets[array.dtype.kind] for array in population.genes
     ]
-    return [Individual(values) for values in np.hstack(parts).tolist()]
+    return list(map(Individual, np.hstack(parts).tolist(), population.scalings))
 
 
 def decode(individuals: Sequence[Sequence[float]], space: SearchSpace) -> Population:
@@ -64,6 +68,7 @@ def decode(individuals: Sequence[Sequence[float]], space: SearchSpace) -> Popula
     ----------
     individuals : sequence of sequences of float, of shape (n_networks, n_genes)
     space : SearchSpace
+        Its scaling is for the individuals that carry none from `encode`.
 
     Returns
     -------
@@ -77,7 +82,9 @@ def decode(individuals: Sequence[Sequence[float]], space: SearchSpace) -> Popula
     parts = np.split(values, np.cumsum(sizes)[:-1], axis=1)
     for name, array, part in zip(Genes._fields, genes, parts, strict=True):
         array[...] = _interpret(name, part).reshape(array.shape)
-    return repair(Population(genes), space)
+    repair(Population(genes), space)
+    scalings = [getattr(one, "scaling", None) or space.scaling for one in individuals]
+    return Population(genes, space.recurrent, scalings)
 
 
 def gene_bounds(

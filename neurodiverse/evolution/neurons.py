@@ -12,6 +12,8 @@ _MEMORY_CHANCES = 0.25, 0.7  # that a new hidden neuron, or an output, reads a s
 # Most outputs start with the first pair, (inner_product, identity) if the run has it. The hidden
 # neurons then show through, which is what lets a signature tell their functions apart.
 _LINEAR_CHANCE = 0.75
+_FAVOURED_CHANCE = 1 / 3
+_HIGH_FREQUENCY_CHANCE, _FREQUENCIES = 0.8, (2.0, 64.0)  # radians for each unit of scaled input
 
 
 @inline
@@ -105,9 +107,19 @@ def new_neuron(
     genes.bias[network, neuron] = 0.5 * bell(stream)
     genes.shape[network, neuron] = 0.5 + 0.5 * uniform(stream)
     if is_hidden:
+        _draw_frequency(genes, network, neuron, rules, stream)
         genes.active[network, neuron] = True
         for reader in range(neuron + 1, genes.gain.shape[1]):
             genes.linked[network, reader, n_inputs + neuron] = False
+
+
+@inline
+def _draw_frequency(genes: Genes, network: int, neuron: int, rules: Rules, stream: Stream) -> None:
+    """Let a new neuron try a short period, which small steps from a long one never reach."""
+    if rules.favoured >= 0 and uniform(stream) < _FAVOURED_CHANCE:
+        set_pair(genes, network, neuron, rules, rules.favoured)
+    if genes.output[network, neuron] == rules.sine and uniform(stream) < _HIGH_FREQUENCY_CHANCE:
+        genes.gain[network, neuron] = log_uniform(stream, _FREQUENCIES[0], _FREQUENCIES[1])
 
 
 @inline

@@ -145,7 +145,9 @@ def sample_signature(
     check_integer("n_trials", n_trials, 1)
     pool = Pool.full(functions)
     sizes = problem.n_inputs, problem.n_outputs, min_hidden, max_hidden
-    space = SearchSpace(*sizes, pool, recurrent=bool(recurrent), scaling=scaling_of(problem))
+    space = SearchSpace(  # every pair must be drawn equally often
+        *sizes, pool, recurrent=bool(recurrent), scaling=scaling_of(problem), favour_sines=False
+    )
     rng = as_generator(random_state)
 
     winners, usage, errors = [], [], []

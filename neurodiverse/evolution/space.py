@@ -18,6 +18,7 @@ MAX_MEMORY = 4_000_000_000
 
 # Measured at a generation's peak, when parents, children and survivors all exist.
 _LINK_BYTES, _NEURON_BYTES, _NETWORK_BYTES = 27, 64, 100
+_SINUSOID = "inner_product", "sine"
 
 
 def check_memory(n_bytes: int, subject: str) -> None:
@@ -37,6 +38,8 @@ class Rules(NamedTuple):
     pairs: NDArray[np.int32]  # function numbers: the hidden neurons' choices, then the outputs'
     allowed: NDArray[np.bool_]  # the same as a table: hidden or output, activation, output function
     first_memory: int = 0  # the source at which the true inputs end
+    sine: int = -1  # the sine's number, if new sine neurons may have a high frequency
+    favoured: int = -1  # the position in `pairs` of one that new hidden neurons often get
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,11 @@ class SearchSpace:
     reflexes : bool, default False
         Start the outputs as suits control: linear, steep, and often linked to the inputs.
     scaling : Scaling, optional
-        What the networks carry, such as ``problem.scaling`` of a `Supervised`.
+        What the networks carry, such as ``problem.scaling`` of a `Supervised`. A period may be
+        short beside a scaled input's spread, so most new sine neurons then get a high frequency.
+    favour_sines : bool, default True
+        If inputs are scaled, make a third of the new hidden neurons (inner_product, sine), where
+        the pool allows it. Otherwise few would try each frequency.
     """
 
     n_inputs: int
@@ -68,6 +75,7 @@ class SearchSpace:
     recurrent: bool = False
     reflexes: bool = False
     scaling: Scaling | None = None
+    favour_sines: bool = True
 
     def __post_init__(self) -> None:
         for name in ("n_inputs", "n_outputs", "min_hidden"):
@@ -84,7 +92,12 @@ class SearchSpace:
         numbers = np.array([(ACTIVATIONS.number(a), OUTPUTS.number(o)) for a, o in pairs], np.int32)
         allowed = np.zeros((2, len(ACTIVATIONS), len(OUTPUTS)), bool)
         allowed[np.repeat([0, 1], [len(self.pool), len(pairs) - len(self.pool)]), *numbers.T] = True
-        return Rules(int(self.min_hidden), len(self.pool), numbers, allowed, int(self.n_inputs))
+        rules = Rules(int(self.min_hidden), len(self.pool), numbers, allowed, int(self.n_inputs))
+        if self.reflexes or not self.scaling or set(self.scaling.input_scale) == {1}:
+            return rules
+        if self.favour_sines and _SINUSOID in self.pool.pairs:
+            rules = rules._replace(favoured=self.pool.pairs.index(_SINUSOID))
+        return rules._replace(sine=OUTPUTS.number("sine"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # The rules hold function numbers, which may have been others where they were pickled.

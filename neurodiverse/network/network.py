@@ -1,6 +1,6 @@
 """What users hold: one network, or a population of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -30,6 +30,7 @@ class _Networks:
 
     _recurrent = False
     _scaling: Scaling | None = None
+    _scalings: tuple[Scaling | None, ...] = ()  # each network's, if they differ
 
     def __init__(self, genes: Genes, recurrent: bool, scaling: Scaling | None) -> None:
         check_layout(genes)
@@ -47,7 +48,17 @@ class _Networks:
     @property
     def scaling(self) -> Scaling | None:
         """How inputs and outputs are converted from and to your units; None if they are not."""
+        if self._scalings:
+            raise ValueError(
+                "This needs networks of one scaling, but these were evolved on different data. "
+                "Take them one at a time, or use split_by_scaling()."
+            )
         return self._scaling
+
+    @property
+    def scalings(self) -> list[Scaling | None]:
+        """Each network's `scaling`."""
+        return list(self._scalings) or [self._scaling] * len(self.genes.active)
 
     @property
     def genes(self) -> Genes:
@@ -68,7 +79,7 @@ class _Networks:
     @property
     def _dtype(self) -> type:
         """What holds the user's numbers: float32 could not tell 1.7e9 from 1.7e9 + 1."""
-        return np.float64 if self._scaling else np.float32
+        return np.float64 if self._scaling or self._scalings else np.float32
 
     def _predict(self, inputs: NDArray[Any], lengths: ArrayLike | None) -> Numbers:
         if inputs.shape[2] != self.n_inputs:
@@ -204,7 +215,7 @@ class Network(_Networks):
 
 
 class Population(_Networks):
-    """Networks with the same inputs, hidden slots, outputs and scaling, held as arrays.
+    """Networks with the same inputs, hidden slots and outputs, held as arrays.
 
     It reads like a list: an item is a `Network` with its own copy of the genes.
 
@@ -213,7 +224,7 @@ class Population(_Networks):
     genes : Genes, or iterable of Network or Population
         Networks are copied and joined, in order. Those with fewer hidden slots get empty ones.
     recurrent : bool, default False
-    scaling : Scaling, optional
+    scaling : Scaling, or list with a Scaling or None for each network, optional
         Joined networks bring their own recurrence and scaling.
 
     Examples
@@ -230,15 +241,23 @@ class Population(_Networks):
         self,
         genes: "Genes | Iterable[Network | Population]",
         recurrent: bool = False,
-        scaling: Scaling | None = None,
+        scaling: Scaling | list[Scaling | None] | None = None,
     ) -> None:
         if not isinstance(genes, Genes):
             parts = _joinable(genes)
-            if recurrent > parts[0].recurrent or scaling not in (None, parts[0].scaling):
+            own = [one for part in parts for one in part.scalings]
+            if recurrent > parts[0].recurrent or (scaling and own != [scaling] * len(own)):
                 raise ValueError("Joined networks keep their own recurrence and scaling.")
-            recurrent, scaling = parts[0].recurrent, parts[0].scaling
+            recurrent, scaling = parts[0].recurrent, own
             genes = join_genes([part.genes for part in parts], recurrent)
-        super().__init__(genes, recurrent, scaling)
+        scalings = scaling if isinstance(scaling, list) else [scaling]
+        super().__init__(genes, recurrent, scalings[0] if scalings else None)
+        if isinstance(scaling, list) and len(scaling) != len(self):
+            raise ValueError(f"There are {len(scaling)} scalings for {len(self)} networks.")
+        if scalings.count(self._scaling) < len(scalings):
+            self._scalings = tuple(scalings)
+            for one in filter(None, set(scalings)):
+                one.check_ends(self.n_inputs, self.n_outputs)
 
     def __len__(self) -> int:
         return len(self.genes.active)
@@ -254,9 +273,8 @@ class Population(_Networks):
         if positions.ndim:
             return self.take(positions)
         one = slice(int(positions), int(positions) + 1)
-        return Network(
-            self.genes.map(lambda array: array[one].copy()), self.recurrent, self.scaling
-        )
+        scaling = self._scalings[one.start] if self.is_mixed else self._scaling
+        return Network(self.genes.map(lambda array: array[one].copy()), self.recurrent, scaling)
 
     def __iter__(self) -> Iterator[Network]:
         return (self[index] for index in range(len(self)))
@@ -270,6 +288,26 @@ class Population(_Networks):
         counts: NDArray[np.intp] = self.genes.active.sum(axis=1)
         return counts
 
+    @property
+    def is_mixed(self) -> bool:
+        """Whether the networks differ in their scaling, so that they have no common `scaling`."""
+        return bool(self._scalings)
+
+    def split_by_scaling(self) -> Iterator[tuple["Population", Indices]]:
+        """Yield a copy of the networks of each scaling, and their positions."""
+        groups: dict[Scaling | None, list[int]] = {}
+        for position, scaling in enumerate(self.scalings):
+            groups.setdefault(scaling, []).append(position)
+        return ((self.take(group), np.array(group)) for group in groups.values())
+
+    def map_by_scaling(
+        self, function: Callable[["Population", Indices], NDArray[Any]]
+    ) -> NDArray[Any]:
+        """Call a function on each item of `split_by_scaling`, and put its rows back in order."""
+        parts = list(self.split_by_scaling())
+        order = np.concatenate([positions for _, positions in parts]).argsort()
+        return np.concatenate([function(*part) for part in parts])[order]
+
     def take(self, indices: ArrayLike) -> "Population":
         """Copy some networks into a new population.
 
@@ -282,7 +320,10 @@ class Population(_Networks):
         Population
         """
         positions = np.asarray(masked_as_nan(indices))
-        return self.like(self.genes.map(lambda array: array.take(positions, axis=0)))
+        genes = self.genes.map(lambda array: array.take(positions, axis=0))
+        if self.is_mixed:
+            return Population(genes, self.recurrent, [self._scalings[int(i)] for i in positions])
+        return self.like(genes)
 
     def like(self, genes: Genes) -> "Population":
         """Return a population of other genes, with this one's recurrence and scaling."""
@@ -310,9 +351,16 @@ class Population(_Networks):
         as_matrix("X", inputs.reshape(-1, inputs.shape[2]), self._dtype)
         return self._predict(inputs, lengths)
 
+    def _predict(self, inputs: NDArray[Any], lengths: ArrayLike | None) -> Numbers:
+        if not self.is_mixed:
+            return super()._predict(inputs, lengths)
+        return self.map_by_scaling(
+            lambda part, at: part.predict(inputs[at] if len(inputs) > 1 else inputs[0], lengths)
+        )
+
 
 def _joinable(networks: Iterable[Network | Population]) -> Sequence[Network | Population]:
-    """List some networks, which must differ in nothing but their genes and hidden slots."""
+    """List some networks, which may differ only in their genes, hidden slots and scaling."""
     parts = list(networks) if isinstance(networks, Iterable) else []
     if not parts or not all(isinstance(part, _Networks) for part in parts):
         raise TypeError(
@@ -325,11 +373,6 @@ def _joinable(networks: Iterable[Network | Population]) -> Sequence[Network | Po
                     f"Cannot join these networks: item 0 has {name}={getattr(parts[0], name)}, "
                     f"but item {position} has {name}={getattr(part, name)}."
                 )
-        if part.scaling != parts[0].scaling:
-            raise ValueError(
-                f"Cannot join these networks: items 0 and {position} scale their inputs or outputs "
-                "differently, since they were evolved on different data. Keep them in a list."
-            )
     return parts
 
 

@@ -12,6 +12,7 @@ Doubles = NDArray[np.float64]
 _LARGEST_RMS, _LEAST_RANGE, _MOST_RANGES_FROM_ZERO = 4.0, 0.5, 2.0
 _ROUNDING = 16 * np.finfo(np.float64).eps
 _NORMAL_WIDTH = 3.29  # standard deviations from the 5th to the 95th percentile
+_OUTLIER_GAP = 50
 
 
 @dataclass(frozen=True)
@@ -52,25 +53,39 @@ class Scaling:
 
 def choose_scaling(inputs: Numbers, targets: Numbers) -> Scaling | None:
     """Bring the columns of two finite matrices to order one; return None if they all are."""
-    pairs = [_choose_columns(matrix) for matrix in (inputs, targets)]
-    if all((centre == 0).all() and (scale == 1).all() for centre, scale in pairs):
+    # A neuron can saturate on an outlying input, but an outlying target dominates the error.
+    for_inputs = [_choose_column(_without_outliers(column)) for column in inputs.T]
+    for_targets = [_choose_column(column) for column in targets.T]
+    if set(for_inputs + for_targets) == {(0, 1)}:
         return None
-    return Scaling(*(tuple(numbers.tolist()) for pair in pairs for numbers in pair))
+    (input_centre, input_scale), (output_centre, output_scale) = (
+        zip(*pairs, strict=True) for pairs in (for_inputs, for_targets)
+    )
+    return Scaling(input_centre, input_scale, output_centre, output_scale)
 
 
-def _choose_columns(matrix: Numbers) -> tuple[Doubles, Doubles]:
-    """Return each column's centre and scale, which are 0 and 1 if it is of order one."""
-    low, high = matrix.min(axis=0).astype(np.float64), matrix.max(axis=0).astype(np.float64)
-    rms = np.sqrt(np.einsum("ij,ij->j", matrix, matrix, dtype=np.float64) / len(matrix))
-    width = high - low
-    varies = width > _ROUNDING * rms
-    is_narrow = width < np.maximum(_LEAST_RANGE, rms / _MOST_RANGES_FROM_ZERO)
-    centre, scale = np.zeros(len(rms)), np.ones(len(rms))
-    for column in np.flatnonzero((rms > _LARGEST_RMS) | (varies & is_narrow)):
-        centre[column], scale[column] = (
-            _standardisation(matrix[:, column]) if varies[column] else (low[column], 1)
-        )
-    return centre, scale
+def _without_outliers(values: Numbers) -> Numbers:
+    """Drop the values that a wide gap parts from the rest.
+
+    Equal values count once, so a code for "missing", such as 0 or -999, may fill most of the rows.
+    """
+    values = values.astype(np.float64)
+    distinct = np.unique(values)
+    middle = distinct[len(distinct) // 2]
+    distances = np.sort(np.abs(distinct - middle))
+    outer = distances[-1 - max(1, len(distinct) // 4) :]
+    is_gap = (outer[1:] > _OUTLIER_GAP * outer[:-1]) & (outer[:-1] > _ROUNDING * outer[1:])
+    return values[np.abs(values - middle) <= outer[is_gap.argmax()]] if is_gap.any() else values
+
+
+def _choose_column(values: Numbers) -> tuple[float, float]:
+    """Return a column's centre and scale, which are 0 and 1 if it is of order one."""
+    low, high = float(values.min()), float(values.max())
+    rms = np.sqrt(np.square(values, dtype=np.float64).mean())
+    if high - low <= _ROUNDING * rms:
+        return (low if rms > _LARGEST_RMS else 0.0), 1.0
+    is_narrow = high - low < max(_LEAST_RANGE, rms / _MOST_RANGES_FROM_ZERO)
+    return _standardisation(values) if rms > _LARGEST_RMS or is_narrow else (0.0, 1.0)
 
 
 def _standardisation(values: Numbers) -> tuple[float, float]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike
 
-from neurodiverse.checks import NotFiniteError, masked_as_nan
+from neurodiverse.checks import NotFiniteError, as_floats
 from neurodiverse.jit import helper, inline, kernel
 from neurodiverse.network.genes import Floats, Genes, Indices, blank_genes, dimensions
 from neurodiverse.network.plan import Plan, blank_plan, count_values, forward, make_plan
@@ -147,8 +147,10 @@ class Stepper:
         """Return the outputs for one row of inputs."""
         with self._lock:
             try:
-                fits = len(x) == len(self._inputs)  # type: ignore[arg-type]
-                self._inputs[...] = masked_as_nan(x) if isinstance(x, MaskedArray) else x
+                row = np.asarray(x)
+                fits = len(row) == len(self._inputs)
+                is_plain = row.dtype.kind in "fiub" and not isinstance(x, MaskedArray)
+                self._inputs[...] = row if is_plain else as_floats("x", x, np.float64)
             except (TypeError, ValueError):
                 fits = False
             if fits and _step(self._parcel):

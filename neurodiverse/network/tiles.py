@@ -18,7 +18,8 @@ class Rows(NamedTuple):
     targets: Floats  # (n_tiles, n_outputs, WIDTH)
     weights: Floats  # (n_tiles, WIDTH); they add up to 1, and spare lanes have none
     loss: int  # its position in LOSSES
-    units: Floats  # (n_outputs,): for the loss "squared_in_units"
+    # (n_outputs,): for the loss "squared_in_units". Pickles of format 1 lack it.
+    units: Floats = np.ones(0, np.float32)
 
 
 def make_rows(inputs: Floats, targets: Floats, weights: NDArray[np.floating], loss: Loss) -> Rows:

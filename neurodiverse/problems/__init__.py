@@ -8,8 +8,9 @@ from neurodiverse.problems.problem import (
     check_problem,
     finite_errors,
     matched,
+    scaling_of,
 )
-from neurodiverse.problems.supervised import Supervised, scaling_of
+from neurodiverse.problems.supervised import Supervised
 from neurodiverse.problems.workers import Sampler, sampling, threaded
 
 __all__ = [

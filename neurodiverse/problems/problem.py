@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurodiverse.checks import masked_as_nan
-from neurodiverse.network import Errors, Network, Population
+from neurodiverse.network import Errors, Network, Population, Scaling
 
 WORST = float(np.finfo(np.float32).max)
 """The error of a network that overflows: last in every ranking, yet safe to add and subtract."""
@@ -18,7 +18,10 @@ Scorer = Callable[..., Errors]
 
 @runtime_checkable
 class Problem(Protocol):
-    """Anything that scores networks of a fixed number of inputs and outputs."""
+    """Anything that scores networks of a fixed number of inputs and outputs.
+
+    If it has an attribute ``scaling`` that holds a `Scaling`, new networks get that.
+    """
 
     @property
     def n_inputs(self) -> int:
@@ -42,6 +45,12 @@ def check_problem(problem: object) -> None:
             "problem must be a problem such as Supervised(X, y) or "
             f"Objective(loss, n_inputs, n_outputs), not a {type(problem).__name__}."
         )
+
+
+def scaling_of(problem: Problem) -> Scaling | None:
+    """Return the scaling that a problem offers new networks."""
+    scaling = getattr(problem, "scaling", None)
+    return scaling if isinstance(scaling, Scaling) else None  # a user's class may mean another
 
 
 def check_fit(problem: Problem, networks: Population | Network) -> None:

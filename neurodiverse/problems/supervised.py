@@ -1,7 +1,7 @@
 """Fitting numeric targets."""
 
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +23,7 @@ from neurodiverse.network import (
 from neurodiverse.network.scaling import Numbers, choose_scaling
 from neurodiverse.network.steps import predict_sequences
 from neurodiverse.network.tiles import untile_rows
-from neurodiverse.problems.problem import Problem, check_fit, finite_errors
+from neurodiverse.problems.problem import check_fit, finite_errors
 from neurodiverse.storage import digest
 
 _OUTPUTS_AT_ONCE = 1_000_000
@@ -73,6 +73,12 @@ class Supervised:
         self.scaling = choose_scaling(inputs, targets)
         self._table = self._make_table(self.scaling)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_table" not in state:  # a pickle of format 1, which holds only the tiles
+            inputs, targets = (untile_rows(t, self.n_rows) for t in vars(self).pop("_rows")[:2])
+            Supervised.__init__(self, inputs, targets, self._lengths)
+
     def __repr__(self) -> str:
         return f"<Supervised: {self.n_rows} rows, {self.n_inputs} inputs, {self.n_outputs} outputs>"
 
@@ -93,6 +99,8 @@ class Supervised:
         """
         check_fit(self, population)
         check_number("limit", limit, low=0)
+        if isinstance(population, Population) and population.is_mixed:
+            return population.map_by_scaling(lambda part, _: Supervised.evaluate(self, part, limit))
         _, rows, factor = self._table_for(population.scaling)
         if population.recurrent:
             losses = self._sequence_losses(population.genes, rows)
@@ -118,8 +126,14 @@ class Supervised:
         check_integer("steps", steps, 0)
         check_number("decay", decay, 0, 1e6)
         on_weights = np.full(population.genes.weight.shape[1:], decay, np.float32)
-        rows = self._table_for(population.scaling).rows
-        refine_genes(population.genes, rows, Decay(on_weights, float(decay)), int(steps))
+        settings = Decay(on_weights, float(decay)), int(steps)
+        if isinstance(population, Population) and population.is_mixed:
+            for part, positions in population.split_by_scaling():
+                refine_genes(part.genes, self._table_for(part.scaling).rows, *settings)
+                for array, refined in zip(population.genes, part.genes, strict=True):
+                    array[positions] = refined
+        else:
+            refine_genes(population.genes, self._table_for(population.scaling).rows, *settings)
 
     def identity(self) -> str:
         """Return a digest of the data, by which a checkpoint knows its problem."""
@@ -153,11 +167,6 @@ class Supervised:
                 misses = (outputs - targets) * rows.units
                 losses[part] = np.square(misses).mean(axis=(1, 2), dtype=np.float64)
         return losses
-
-
-def scaling_of(problem: Problem) -> Scaling | None:
-    """Return the scaling that new networks need for a problem."""
-    return problem.scaling if isinstance(problem, Supervised) else None
 
 
 def _exact_copy(name: str, values: ArrayLike) -> Numbers:
