@@ -80,6 +80,14 @@ def as_floats(name: str, values: ArrayLike, dtype: DTypeLike = np.float32) -> ND
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
 
 
+def as_row(values: ArrayLike) -> NDArray[Any]:
+    """Convert one step's input to an array of real numbers, at no cost if it plainly is one."""
+    row = np.asarray(values)
+    if row.dtype.kind in "fiub" and not isinstance(values, MaskedArray):
+        return row
+    return as_floats("x", values, np.float64).reshape(row.shape)
+
+
 def as_matrix(name: str, values: ArrayLike, dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """Convert to a float matrix that has rows and columns, and is finite."""
     matrix = as_floats(name, values, dtype)

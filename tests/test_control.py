@@ -10,6 +10,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import neurodiverse as nd
+from neurodiverse.network import Scaling
 from neurodiverse.problems import WORST
 from tests import oracle
 from tests.networks import same_genes
@@ -318,3 +319,14 @@ SHARED = Countdown()
 def test_unsupported_environments(env, message):
     with pytest.raises((ValueError, TypeError, gym.error.Error), match=message):
         nd.Control(env)
+
+
+def test_networks_of_different_scalings_play_together_as_they_do_apart(rng):
+    problem = nd.Control(lambda: Cart(-2.0, 2.0), max_steps=5)
+    plain = some_networks(problem, 1, rng)[0]
+    scaled = nd.Network(plain.genes, scaling=Scaling((0.0,), (3.0,), (0.1,), (0.01,)))
+    apart = np.concatenate([problem.evaluate(one) for one in (plain, scaled)])
+    assert apart[0] != apart[1]
+    np.testing.assert_array_equal(problem.evaluate(nd.Population([plain, scaled])), apart)
+    with pytest.raises(ValueError, match="finite numbers"):
+        problem.policy(plain)(np.array(["NaT"], "M8[s]"))

@@ -8,10 +8,9 @@ import threading
 from typing import NamedTuple
 
 import numpy as np
-from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike
 
-from neurodiverse.checks import NotFiniteError, as_floats
+from neurodiverse.checks import NotFiniteError, as_row
 from neurodiverse.jit import helper, inline, kernel
 from neurodiverse.network.genes import Floats, Genes, Indices, blank_genes, dimensions
 from neurodiverse.network.plan import Plan, blank_plan, count_values, forward, make_plan
@@ -147,10 +146,8 @@ class Stepper:
         """Return the outputs for one row of inputs."""
         with self._lock:
             try:
-                row = np.asarray(x)
+                self._inputs[...] = row = as_row(x)
                 fits = len(row) == len(self._inputs)
-                is_plain = row.dtype.kind in "fiub" and not isinstance(x, MaskedArray)
-                self._inputs[...] = row if is_plain else as_floats("x", x, np.float64)
             except (TypeError, ValueError):
                 fits = False
             if fits and _step(self._parcel):

@@ -154,6 +154,8 @@ class Control(BlackBox):
         float64 array of shape (n_networks, n_seeds)
             Minus each episode's total reward. The errors are always finite.
         """
+        if population.is_mixed:
+            return population.map_by_scaling(lambda part, _: Control.sample(self, part, seeds))
         at_once = _PLAIN_AT_ONCE if self._vector_spec is None else _VECTOR_AT_ONCE
         totals = np.empty((len(population), len(seeds)))
         for lanes in _slices(len(seeds), WIDTH):

@@ -4,10 +4,9 @@ import threading
 from typing import Any
 
 import numpy as np
-from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike
 
-from neurodiverse.checks import masked_as_nan
+from neurodiverse.checks import as_row
 from neurodiverse.network import Network
 from neurodiverse.problems.agents import Choice, Observations, Range, act, blank_agents, wrap
 
@@ -48,11 +47,9 @@ class Policy:
 
     def __call__(self, observation: ArrayLike) -> Any:
         """Return the action: an int, or an array of the action space's shape and dtype."""
-        is_masked = isinstance(observation, MaskedArray)
         with self._lock:
             try:
-                seen = np.asarray(masked_as_nan(observation) if is_masked else observation)
-                self._observation[...] = seen
+                self._observation[...] = seen = as_row(observation)
             except (TypeError, ValueError):
                 seen = np.empty(0)
             if seen.shape == self._shape and act(self._parcel):
