@@ -164,9 +164,8 @@ def _learn_kind(name: str, values: pd.Series) -> Column:
             return bool(np.average(np.isfinite(numbers), weights=counts) >= MOSTLY)
 
         # A few times beside a word, such as "closed", are categories.
-        if mostly(times := parse_times(spellings)) and not (
-            recur(counts) and np.isnan(times).any()
-        ):
+        times = parse_times(spellings)
+        if mostly(times) and not (recur(counts) and np.isnan(times).any()):
             return Column(name, "time")
         if are_numbers(counts):
             is_text = distinct.map(lambda value: isinstance(value, str))

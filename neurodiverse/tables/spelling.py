@@ -52,9 +52,11 @@ def _as_text(value: object) -> str:
 
 def _split_unit(word: object) -> tuple[str | None, str | None]:
     """Split a word such as -$5 or 12 kg into number and unit; any other gives None for both."""
-    if not isinstance(word, str) or not (
-        parts := _MEASURE.fullmatch(_BRACKETED.sub(r"-\1\2", word))
-    ):
+    if not isinstance(word, str):
+        return None, None
+    if word.removeprefix("-").replace(".", "", 1).isdecimal():  # the usual case, for speed
+        return word, ""
+    if not (parts := _MEASURE.fullmatch(_BRACKETED.sub(r"-\1\2", word))):
         return None, None
     unit = (parts["prefix"] or "") + (parts["suffix"] or "")
     return parts["sign"] + parts["number"], unit and _PLURAL.sub("", unit)
