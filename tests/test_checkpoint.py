@@ -13,7 +13,7 @@ from deap import tools
 
 import neurodiverse as nd
 from neurodiverse.evolution import checkpoint
-from neurodiverse.evolution.snapshot import Snapshot
+from neurodiverse.evolution.checkpoint import Snapshot
 from neurodiverse.storage import canonical, seal
 from tests.networks import same_genes
 

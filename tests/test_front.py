@@ -7,8 +7,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 
 import neurodiverse as nd
-from neurodiverse.evolution.pareto import pareto_front, standings
 from neurodiverse.evolution.pruning import drop_idle
+from neurodiverse.evolution.selection import pareto_front, standings
 from neurodiverse.functions import OUTPUTS
 from neurodiverse.network import live_links
 from tests import oracle

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import neurodiverse as nd
-from neurodiverse.evolution.repair import repair
+from neurodiverse.evolution.initialisation import repair
 from neurodiverse.network import live_links
 from tests.networks import same_genes
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from neurodiverse.estimators.judge import Judge
-from neurodiverse.evolution.pareto import pareto_front
+from neurodiverse.evolution.selection import pareto_front
 from neurodiverse.network import Errors, Network, live_links
 from neurodiverse.tables import Encoding
 

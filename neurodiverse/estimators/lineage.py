@@ -14,8 +14,8 @@ from neurodiverse.estimators.growth import GROWTH_ROWS, grow, seed_genes
 from neurodiverse.estimators.recipe import Recipe, Stage
 from neurodiverse.estimators.sample import Sample, some_rows
 from neurodiverse.evolution.conditions import Condition
+from neurodiverse.evolution.evaluators import Grader
 from neurodiverse.evolution.generation import first_generation, next_generation
-from neurodiverse.evolution.referee import Grader
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result

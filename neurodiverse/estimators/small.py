@@ -10,10 +10,10 @@ from neurodiverse.estimators.front import Contender
 from neurodiverse.estimators.lineage import Setting
 from neurodiverse.estimators.recipe import even_decay, input_use
 from neurodiverse.estimators.sample import Sample, some_rows
+from neurodiverse.evolution.evaluators import Grader
 from neurodiverse.evolution.generation import first_generation, next_generation
-from neurodiverse.evolution.mutation import mutate
+from neurodiverse.evolution.genetic import mutate
 from neurodiverse.evolution.pruning import cut_weak_links, drop_idle
-from neurodiverse.evolution.referee import Grader
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.toolbox import default_toolbox
 from neurodiverse.network import (

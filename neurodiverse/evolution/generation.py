@@ -7,9 +7,9 @@ import numpy as np
 from deap.base import Toolbox
 
 from neurodiverse.evolution.conditions import Condition
-from neurodiverse.evolution.pareto import best_first, first_errors, standings
-from neurodiverse.evolution.referee import Referee
-from neurodiverse.evolution.repair import repair
+from neurodiverse.evolution.evaluators import Referee
+from neurodiverse.evolution.initialisation import repair
+from neurodiverse.evolution.selection import best_first, first_errors, standings
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result

@@ -3,7 +3,7 @@
 import numpy as np
 
 from neurodiverse.checks import check_number
-from neurodiverse.evolution.pareto import first_errors
+from neurodiverse.evolution.selection import first_errors
 from neurodiverse.network import Errors, Genes, Indices, Network, Population, dimensions, live_links
 from neurodiverse.problems import Problem, Supervised, check_problem, finite_errors
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from deap.base import Toolbox
 
-from neurodiverse.evolution import stock
+from neurodiverse.evolution import deap_compat
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.selection import select_best
 from neurodiverse.evolution.signature import Signature
@@ -132,7 +132,7 @@ def spell(value: Any) -> str:
 def _spell_operator(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> str:
     if isinstance(function, partial):
         return _spell_operator(function.func, function.args + args, function.keywords | keywords)
-    if inspect.isfunction(function) and function.__module__ == stock.__name__:
+    if inspect.isfunction(function) and function.__module__ == deap_compat.__name__:
         lifted = inspect.getclosurevars(function).nonlocals
         return _spell_operator(lifted["operator"], args, lifted["settings"] | keywords)
     return _spell_call(getattr(function, "__name__", type(function).__name__), args, keywords)

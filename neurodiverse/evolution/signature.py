@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurodiverse.checks import Seed, as_generator, check_choice, check_integer
-from neurodiverse.evolution.birth import random_population
-from neurodiverse.evolution.pareto import first_errors
+from neurodiverse.evolution.initialisation import random_population
 from neurodiverse.evolution.pool import Pair, Pool
+from neurodiverse.evolution.selection import first_errors
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS, Functions, FunctionSet
 from neurodiverse.network import Errors, Population

@@ -7,8 +7,8 @@ import numpy as np
 from deap.tools import Logbook
 from numpy.typing import NDArray
 
-from neurodiverse.evolution.pareto import first_errors, pareto_front
 from neurodiverse.evolution.pool import Pool
+from neurodiverse.evolution.selection import first_errors, pareto_front
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS

@@ -4,9 +4,8 @@ from typing import Any
 
 from deap.base import Toolbox
 
-from neurodiverse.evolution.birth import random_population
-from neurodiverse.evolution.crossover import mate
-from neurodiverse.evolution.mutation import mutate
+from neurodiverse.evolution.genetic import mate, mutate
+from neurodiverse.evolution.initialisation import random_population
 from neurodiverse.evolution.selection import select_best, select_tournament
 from neurodiverse.network import Population
 from neurodiverse.problems import Problem, Supervised

@@ -1,6 +1,5 @@
 """Networks as arrays, the compiled evaluator, and refinement by gradients."""
 
-from neurodiverse.network.descent import Descent, descend
 from neurodiverse.network.evaluator import OVERFLOW, mean_losses, predict
 from neurodiverse.network.genes import (
     Errors,
@@ -12,10 +11,10 @@ from neurodiverse.network.genes import (
     is_present,
     live_links,
 )
+from neurodiverse.network.gradients import Decay
 from neurodiverse.network.losses import Loss
 from neurodiverse.network.network import Network, Population, take_from_both
-from neurodiverse.network.objective import Decay
-from neurodiverse.network.refinement import refine_genes
+from neurodiverse.network.optimisers import Descent, descend, refine_genes
 from neurodiverse.network.scaling import Scaling
 from neurodiverse.network.tiles import Rows, make_rows
 

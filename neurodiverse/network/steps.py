@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from neurodiverse.checks import NotFiniteError, as_row
 from neurodiverse.jit import helper, inline, kernel
+from neurodiverse.network.evaluator import Plan, blank_plan, count_values, forward, make_plan
 from neurodiverse.network.genes import Floats, Genes, Indices, blank_genes, dimensions
-from neurodiverse.network.plan import Plan, blank_plan, count_values, forward, make_plan
 from neurodiverse.network.scaling import Doubles, Numbers, Scaling
 from neurodiverse.simd import WIDTH, aligned_zeros, flush_denormals, load, restore_denormals, store
 from neurodiverse.simd.parcels import Parcel, packaging

@@ -1,12 +1,14 @@
 """Problems: the things that score a population."""
 
-from neurodiverse.problems.blackbox import BlackBox, draw_seeds, is_sampled
 from neurodiverse.problems.problem import (
     WORST,
+    BlackBox,
     Problem,
     Scorer,
     check_problem,
+    draw_seeds,
     finite_errors,
+    is_sampled,
     matched,
     scaling_of,
 )

@@ -9,19 +9,24 @@ import numpy as np
 
 from neurodiverse.checks import check_integer
 from neurodiverse.network import Errors, Network, Population, Scaling
-from neurodiverse.problems.agents import Range
-from neurodiverse.problems.blackbox import BlackBox
-from neurodiverse.problems.episodes import Episodes
+from neurodiverse.problems.agents import Episodes, Range
 from neurodiverse.problems.policy import Policy
-from neurodiverse.problems.problem import finite_errors
+from neurodiverse.problems.problem import BlackBox, finite_errors
 from neurodiverse.simd import WIDTH
 
 try:
     import gymnasium
 
-    from neurodiverse.problems.calibration import calibrate
-    from neurodiverse.problems.environments import Stock, make_vector, makers
-    from neurodiverse.problems.spaces import explore, leaves_no_trace, random_actions, read_actions
+    from neurodiverse.problems.environments import (
+        Stock,
+        calibrate,
+        explore,
+        leaves_no_trace,
+        make_vector,
+        makers,
+        random_actions,
+        read_actions,
+    )
 except ImportError as error:
     raise ImportError('Control needs Gymnasium: pip install "neurodiverse[control]"') from error
 

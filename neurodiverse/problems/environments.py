@@ -1,5 +1,12 @@
-"""Making Gymnasium environments, and keeping them for further episodes."""
+"""Making Gymnasium environments, and learning their spaces and the scale of things in them.
 
+Bounds of ±1e6 may be a formality around actions near 1, or the newtons that a rocket needs. Only
+the rewards can tell, so random linear policies try each power of ten. The largest amplitude that
+gains at least half as much as any other sets the scale.
+"""
+
+import copy
+import math
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -7,6 +14,13 @@ from functools import partial
 from typing import Any
 
 import gymnasium
+import numpy as np
+from gymnasium import Env, spaces
+from numpy.typing import NDArray
+
+from neurodiverse.network import Genes, Population, blank_genes
+from neurodiverse.problems.agents import UNBOUNDED, Choice, Doubles, Episodes, Observations, Range
+from neurodiverse.randomness import seeded_globally
 
 
 class Stock:
@@ -69,3 +83,194 @@ def make_vector(spec: Any, n_episodes: int) -> Any:
 def _close_all(envs: list[Any]) -> None:
     for env in envs:
         env.close()
+
+
+MAX_OBSERVED = 4096
+LEEWAY = 10
+"""The factor by which the scale of an action may be off, and evolution still do well."""
+
+_RANDOM_STEPS = 600
+_RANDOM_EPISODE = 100
+
+
+def read_actions(space: spaces.Space[Any]) -> Choice | Range:
+    """Return the rule that turns outputs into actions of a space."""
+    if isinstance(space, spaces.Discrete) and space.n > 1:
+        return Choice(int(space.n), int(space.start))
+    if isinstance(space, spaces.Box) and space.dtype.kind == "f" and space.low.size:
+        return Range(space.low.copy(), space.high.copy())
+    raise ValueError(
+        f"Actions must be Discrete, with two or more, or a Box of floats, not {space}. "
+        "gymnasium.wrappers.TransformAction can translate from one of those."
+    )
+
+
+def has_far_bound(actions: Range) -> NDArray[np.bool_]:
+    """Tell which actions have a finite bound far off; Gymnasium would draw all the way up to it."""
+    centre, scale, *bounds = actions.table.T
+    return np.asarray((np.isfinite(bounds) & (np.abs(bounds - centre) > LEEWAY * scale)).any(0))
+
+
+def random_actions(space: spaces.Space[Any], actions: Choice | Range) -> spaces.Space[Any]:
+    """Return the part of an action space to draw from: near the centre, if a bound is far off."""
+    if isinstance(actions, Choice) or not (is_far := has_far_bound(actions)).any():
+        return space
+    centre, scale, low, high = actions.table.T
+    bounds = np.array([low, high])
+    near = np.clip([centre - scale, centre + scale], low, high)
+    low, high = np.where(is_far, near, bounds).astype(space.dtype).reshape(2, *actions.low.shape)
+    return spaces.Box(np.asarray(low), np.asarray(high), dtype=actions.low.dtype.type)
+
+
+def explore(env: Env[Any, Any], actions: spaces.Space[Any]) -> tuple[Observations, str]:
+    """Act at random; return a scaling for the observations, and a summary of what happened."""
+    space = env.observation_space
+    if not isinstance(space, spaces.Box):
+        raise ValueError(
+            f"Observations must be a Box, not {space}. Pass a function that makes the environment "
+            "and wraps it in gymnasium.wrappers.FlattenObservation."
+        )
+    if not 1 <= space.low.size <= MAX_OBSERVED:
+        raise ValueError(
+            f"An observation may hold up to {MAX_OBSERVED:,} numbers, not {space.low.size:,}."
+        )
+    seen, rewards = _random_steps(env, actions, _RANDOM_STEPS)
+    if seen.shape[1:] != space.shape or not np.isfinite(seen).all():
+        raise ValueError(f"The environment's observations are not finite numbers of {space}.")
+    # A good policy goes further afield than chance does, unless the bounds are only a formality.
+    spread, width = seen.std(axis=0), space.high.astype(np.float64) / 2 - space.low / 2
+    is_bounded = width < np.where(spread > 0, 100 * spread, 1e6)
+    scale = np.maximum(spread, np.where(is_bounded, width, 0) / 5)
+    mean = seen.mean(axis=0)
+    scale = np.where(scale > 1e-12 * np.abs(mean), scale, 1.0)
+    # Zero tends to mean something, such as upright or at rest, so it stays if it is near.
+    centre = np.where(np.abs(mean) < 2 * scale, 0.0, mean)
+    summary = " ".join(f"{number:.5g}" for number in np.append(spread, rewards.mean()))
+    return Observations(centre, scale), summary
+
+
+def leaves_no_trace(used: Env[Any, Any], new: Env[Any, Any], actions: spaces.Space[Any]) -> bool:
+    """Tell whether an environment that has been used still behaves like a new one."""
+    return all(map(np.array_equal, _random_steps(used, actions, 1), _random_steps(new, actions, 1)))
+
+
+@seeded_globally(0)
+def _random_steps(
+    env: Env[Any, Any], space: spaces.Space[Any], least: int
+) -> tuple[Doubles, Doubles]:
+    """Play whole episodes at random; return the observations and the rewards."""
+    actions = copy.deepcopy(space)  # environments may share one, and its generator
+    actions.seed(0)
+    seen: list[Doubles] = []
+    rewards: list[float] = []
+    while len(rewards) < least:
+        seen.append(np.array(env.reset(seed=len(seen))[0], np.float64))
+        for _ in range(_RANDOM_EPISODE):
+            if len(outcome := env.step(actions.sample())) != 5:
+                raise ValueError(
+                    "step must return observation, reward, terminated, truncated, info."
+                )
+            observation, reward, terminated, truncated, _ = outcome
+            seen.append(np.array(observation, np.float64))
+            rewards.append(np.asarray(reward).item())
+            if terminated or truncated:
+                break
+    return np.array(seen), np.array(rewards)
+
+
+_N_POLICIES = 24
+_MAX_STEPS = 500
+_LEAST_AMPLITUDE = 0.01
+_RUINOUS = 1000  # a loss of this many times the total reward at rest
+
+
+def calibrate(declared: Range, make: Callable[[], Any], limit: int) -> Range:
+    """Return the actions with a centre and scale of their own, unless the declared space serves.
+
+    It serves only if random actions can be drawn from all of it, too.
+    """
+    centre, scale, low, high = declared.table.T.copy()
+    rest = np.clip(0, low, high)
+    extent = np.maximum(high - rest, rest - low)
+    is_unbounded = extent >= UNBOUNDED
+    # An unscaled output would never reach a range such as [1000, inf).
+    centre = np.where(is_unbounded & (np.abs(rest) > LEEWAY), rest, centre)
+    if wide := np.flatnonzero(~is_unbounded & (extent > LEEWAY)).tolist():
+        amplitudes = np.where(is_unbounded | (extent > LEEWAY), 1.0, extent)
+        play = _player(declared, rest, amplitudes, make, min(limit, _MAX_STEPS))
+        # An action is clearest alone; but steering, say, only helps once the others move.
+        alone = {i: _gains(play, np.zeros_like(rest), i, extent[i]) for i in wide}
+        for action in sorted(wide, key=lambda i: not any(alone[i].values())):
+            gains = alone[action]
+            if len(rest) > 1 and not any(gains.values()):
+                gains = _gains(play, amplitudes, action, extent[action])
+            amplitudes[action] = max(a for a in gains if gains[a] >= max(gains.values()) / 2)
+            if amplitudes[action] < extent[action] / LEEWAY:
+                # New networks are steep: their outputs are nearer to 10 than to 1.
+                centre[action], scale[action] = rest[action], max(1, amplitudes[action] / 10)
+    if np.array_equal([centre, scale], declared.table.T[:2]) and not has_far_bound(declared).any():
+        return declared
+    return _scaled(declared, centre, scale)
+
+
+def _gains(
+    play: Callable[[Doubles], Doubles], amplitudes: Doubles, action: int, extent: float
+) -> dict[float, float]:
+    """Return, for rising amplitudes of one action, the expected improvement on leaving it at rest.
+
+    They end where the environment clips the action, or before one that could overflow it.
+    """
+    is_varied = np.arange(len(amplitudes)) == action
+    previous = at_rest = play(np.where(is_varied, 0, amplitudes))
+    gains: dict[float, float] = {}
+    for power in range(math.floor(math.log10(extent / _LEAST_AMPLITUDE)), -1, -1):
+        amplitude = extent / 10.0**power
+        totals = play(np.where(is_varied, amplitude, amplitudes))
+        changes = totals - at_rest
+        gain = np.maximum(changes, 0).mean()
+        is_clipped = gain > 0 and np.abs(totals - previous).sum() < 1e-3 * np.abs(changes).sum()
+        is_ruinous = gain == 0 and -np.median(changes) > _RUINOUS * (1 + np.abs(at_rest).mean())
+        if gains and (is_clipped or is_ruinous):
+            break
+        gains[amplitude], previous = gain, totals
+    return gains
+
+
+def _player(
+    declared: Range, rest: Doubles, amplitudes: Doubles, make: Callable[[], Any], limit: int
+) -> Callable[[Doubles], Doubles]:
+    """Return what gives the total rewards of fixed policies that act with some amplitudes."""
+    stock = Stock(make)
+    with stock.lend(2) as (first, second):
+        draws = random_actions(first.action_space, _scaled(declared, rest, amplitudes))
+        observations, _ = explore(first, draws)
+        stock.reuses = leaves_no_trace(first, second, draws)
+    genes = _switching_policies(observations.centre.size, declared.n_outputs)
+    _, _, *bounds = declared.table.T
+
+    @seeded_globally(0)
+    def play(amplitudes: Doubles) -> Doubles:
+        ends = np.clip([rest - amplitudes, rest + amplitudes], *bounds).astype(declared.low.dtype)
+        actions = Range(*(end.reshape(declared.low.shape) for end in ends))
+        with stock.lend(_N_POLICIES) as envs, np.errstate(all="ignore"):
+            episodes = Episodes(Population(genes), 1, observations, actions, limit)
+            totals = episodes.play_apart(envs, [i // 2 for i in range(_N_POLICIES)])
+        return np.where(np.isfinite(totals), totals, -UNBOUNDED)
+
+    return play
+
+
+def _switching_policies(n_inputs: int, n_outputs: int) -> Genes:
+    """Return linear policies that switch between the ends of a range, in opposite pairs."""
+    rng, genes = np.random.default_rng(0), blank_genes(_N_POLICIES, n_inputs, 0, n_outputs)
+    genes.linked[:], genes.gain[:] = True, 1
+    for array in (genes.weight, genes.bias):
+        array[::2] = 1e6 * rng.normal(size=array[::2].shape)
+        array[1::2] = -array[::2]
+    genes.bias[: _N_POLICIES // 2] = 0  # these regulate about the centre
+    return genes
+
+
+def _scaled(actions: Range, centre: Doubles, scale: Doubles) -> Range:
+    shape = actions.low.shape
+    return Range(actions.low, actions.high, centre.reshape(shape), scale.reshape(shape))

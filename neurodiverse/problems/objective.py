@@ -9,8 +9,7 @@ import numpy as np
 
 from neurodiverse.checks import NotFiniteError, check_integer, masked_as_nan
 from neurodiverse.network import Errors, Network, Population
-from neurodiverse.problems.blackbox import BlackBox
-from neurodiverse.problems.problem import finite_errors, matched
+from neurodiverse.problems.problem import BlackBox, finite_errors, matched
 
 _USUAL_OBJECTIVES = 10
 _MOST_OBJECTIVES = 500  # DEAP's sort recurses once for each

@@ -13,9 +13,8 @@ import numpy as np
 from neurodiverse.checks import count_workers
 from neurodiverse.network import Errors, Population
 from neurodiverse.parallel import run_jobs
-from neurodiverse.problems.blackbox import BlackBox
 from neurodiverse.problems.clock import CLOCK, with_compile_time
-from neurodiverse.problems.problem import Scorer, finite_errors, matched
+from neurodiverse.problems.problem import BlackBox, Scorer, finite_errors, matched
 
 Sampler = Callable[[Population, Sequence[int]], Errors]
 

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from neurodiverse.checks import check_integer
 from neurodiverse.evolution.conditions import CONDITIONS, condition_name
-from neurodiverse.evolution.loop import evolve
+from neurodiverse.evolution.evolve import evolve
 from neurodiverse.problems import Supervised
 from neurodiverse.storage import write_atomically
 from neurodiverse.study.datasets import BUILT_IN

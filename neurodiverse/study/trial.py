@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neurodiverse.evolution.conditions import CONDITIONS
-from neurodiverse.evolution.loop import evolve
+from neurodiverse.evolution.evolve import evolve
 from neurodiverse.evolution.signature import sample_signature
 from neurodiverse.evolution.toolbox import default_toolbox
 from neurodiverse.network import Population

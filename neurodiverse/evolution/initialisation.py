@@ -1,11 +1,12 @@
-"""Compiled edits to one network's neurons and links, which the operators are made of."""
+"""New neurons and networks, and the repair of those that left the search space."""
 
 import numpy as np
 
-from neurodiverse.evolution.space import Rules, choices_for
-from neurodiverse.jit import helper, inline
-from neurodiverse.network import Genes, dimensions, is_present
-from neurodiverse.streams import Stream, bell, below, log_uniform, uniform
+from neurodiverse.checks import check_integer, check_number
+from neurodiverse.evolution.space import Rules, SearchSpace, choices_for
+from neurodiverse.jit import helper, inline, kernel
+from neurodiverse.network import Genes, Population, dimensions, is_present
+from neurodiverse.randomness import Stream, bell, below, log_uniform, new_streams, uniform
 
 _LATERAL_CHANCE = 0.1  # that a new hidden neuron reads an earlier one
 _MEMORY_CHANCES = 0.25, 0.7  # that a new hidden neuron, or an output, reads a slot's last value
@@ -144,3 +145,106 @@ def _draw_links(
     if n_links == 0:
         new_link(genes, network, neuron, below(stream, rules.first_memory), 1.0, stream)
     return max(n_links, 1)
+
+
+def repair(population: Population, space: SearchSpace) -> Population:
+    """Give every network enough hidden neurons, and every neuron a pair that it may have.
+
+    It works in place, draws no random numbers, and leaves a valid network as it is.
+    """
+    space.check_shapes(population)
+    _repair(population.genes, space.rules)
+    return Population(population.genes, space.recurrent, space.scaling)
+
+
+@kernel
+def _repair(genes: Genes, rules: Rules) -> None:
+    for network in range(len(genes.active)):
+        missing = rules.min_hidden - count_hidden(genes, network)
+        for neuron in range(genes.gain.shape[1]):
+            if missing > 0 and not is_present(genes, network, neuron):
+                genes.active[network, neuron] = True
+                missing -= 1
+            start, stop = choices_for(genes, neuron, rules)
+            activation, output = genes.activation[network, neuron], genes.output[network, neuron]
+            if not _is_allowed(rules, start > 0, activation, output):
+                set_pair(
+                    genes, network, neuron, rules, start + (activation + output) % (stop - start)
+                )
+        for slot in range(dimensions(genes)[0] - rules.first_memory):
+            if not genes.active[network, slot]:  # so it has nothing to remember
+                for reader in range(genes.gain.shape[1]):
+                    genes.linked[network, reader, rules.first_memory + slot] = False
+
+
+@inline
+def _is_allowed(rules: Rules, is_output: bool, activation: int, output: int) -> bool:
+    _, n_activations, n_outputs = rules.allowed.shape
+    is_known = 0 <= activation < n_activations and 0 <= output < n_outputs
+    return is_known and rules.allowed[int(is_output), activation, output]
+
+
+_REFLEX_SHARE = 0.6  # of the networks, whose outputs read the inputs
+_PURE_SHARE = 0.5  # of those
+_FLATTEST, _STEEPEST = 3, 60
+
+
+def random_population(
+    n: int, space: SearchSpace, rng: np.random.Generator, *, density: float | None = None
+) -> Population:
+    """Draw networks in which every output reads every hidden neuron.
+
+    Parameters
+    ----------
+    n : int
+        How many.
+    space : SearchSpace
+    rng : numpy.random.Generator
+    density : float, optional
+        The chance that a link from an input is live. By default each hidden neuron draws its own,
+        from one link to all, and the outputs start without skip links.
+
+    Returns
+    -------
+    Population
+    """
+    check_integer("n", n, 1)
+    if density is not None:
+        check_number("density", density, 0, 1)
+    genes = space.blank_genes(n)
+    _draw(genes, np.nan if density is None else float(density), space.rules, new_streams(n, rng))
+    if space.reflexes:
+        _add_reflexes(genes, space, rng)
+    return repair(Population(genes), space)
+
+
+def _add_reflexes(genes: Genes, space: SearchSpace, rng: np.random.Generator) -> None:
+    """Many tasks yield to a linear rule, and to actions that switch between their bounds."""
+    n, n_inputs, outputs = len(genes.active), space.n_inputs, slice(space.max_hidden, None)
+    first_choice = space.rules.pairs[space.rules.n_hidden_pairs]
+    genes.activation[:, outputs], genes.output[:, outputs] = first_choice
+    density = np.minimum(1, n_inputs ** rng.uniform(-1, 1, n)) * (rng.random(n) < _REFLEX_SHARE)
+    genes.linked[:, outputs, :n_inputs] = rng.random((n, 1, n_inputs)) < density[:, None, None]
+    genes.weight[:, outputs, :n_inputs] = rng.normal(size=(n, space.n_outputs, n_inputs))
+    steepness = _FLATTEST * (_STEEPEST / _FLATTEST) ** rng.random((n, 1))
+    genes.gain[:, outputs] *= steepness
+    # In some, little else is heard at first.
+    muffling = np.where(rng.random((n, 1)) < _PURE_SHARE * (density[:, None] > 0), 0.03, 1)
+    genes.weight[:, outputs, -space.max_hidden :] *= muffling[:, None]
+    genes.bias[:, outputs] *= steepness * muffling / 3
+
+
+@kernel
+def _draw(genes: Genes, density: float, rules: Rules, streams: Stream) -> None:
+    _, max_hidden, n_outputs = dimensions(genes)
+    for network in range(len(streams)):
+        stream = streams[network]
+        # Mostly small: evolution adds neurons, and a signature's counts carry fewer idle ones.
+        n_extra = int(uniform(stream) ** 3 * (max_hidden - rules.min_hidden + 1))
+        for _ in range(rules.min_hidden + n_extra):
+            genes.active[network, pick_slot(genes, network, False, stream)] = True
+        for neuron in range(max_hidden + n_outputs):
+            if is_present(genes, network, neuron):
+                new_neuron(genes, network, neuron, density, rules, stream)
+            else:
+                set_pair(genes, network, neuron, rules, 0)

@@ -11,9 +11,9 @@ from tqdm.auto import tqdm
 
 from neurodiverse.checks import Seed, as_generator, check_integer, check_number
 from neurodiverse.evolution.conditions import CONDITIONS, Condition, condition_name
+from neurodiverse.evolution.evaluators import Grader, Racer, Referee
 from neurodiverse.evolution.generation import first_generation, next_generation
 from neurodiverse.evolution.pool import Pool
-from neurodiverse.evolution.referee import Grader, Racer, Referee
 from neurodiverse.evolution.settings import Settings
 from neurodiverse.evolution.signature import Signature, sample_signature
 from neurodiverse.evolution.space import SearchSpace

@@ -1,8 +1,13 @@
-"""Random numbers inside kernels: a SplitMix64 stream for each network.
+"""Random numbers: streams inside kernels, and seeds for code that uses the global generators.
 
 The run's generator seeds the streams. A draw is a few inlined instructions, and what one network
 draws does not depend on the others.
 """
+
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,3 +55,20 @@ def bell(stream: Stream) -> float:
     bits = np.int64(_bits(stream))
     total = (bits & 0xFFFF) + (bits >> 16 & 0xFFFF) + (bits >> 32 & 0xFFFF) + (bits >> 48 & 0xFFFF)
     return float((total - 2 * 0xFFFF) * (3**0.5 / 0x10000))
+
+
+_GLOBAL_RANDOMNESS = threading.RLock()
+
+
+@contextmanager
+def seeded_globally(seed: int) -> Iterator[None]:
+    """Seed Python's and NumPy's global generators, and put them back afterwards."""
+    with _GLOBAL_RANDOMNESS:
+        saved = random.getstate(), np.random.get_state()  # noqa: NPY002
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        try:
+            yield
+        finally:
+            random.setstate(saved[0])
+            np.random.set_state(saved[1])  # noqa: NPY002
