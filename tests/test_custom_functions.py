@@ -183,3 +183,15 @@ def test_a_faulty_function_is_refused(registered, kind, function, derivative, na
     with pytest.raises((ValueError, TypeError), match=message):
         getattr(nd, f"register_{kind}")(function, derivative, name=name)
     assert ACTIVATIONS.names + OUTPUTS.names == before
+
+
+def test_records_know_which_functions_read_their_extra_parameter():
+    nd.register_output(swish)
+    nd.register_output(lambda a, shape: np.minimum(a, 50 + shape), name="capped")
+    nd.register_activation(cubic)
+    readers = {
+        name
+        for registry in (ACTIVATIONS, OUTPUTS)
+        for name in np.array(registry.names)[registry.reads_extra]
+    }
+    assert readers == {"scaled_distance", "manhattan", "cubic", "sigmoid", "gaussian_ii", "capped"}

@@ -76,7 +76,7 @@ def every_other(x, w, c, n):
 
 
 def network_of(definition, monkeypatch, rng):
-    functions = [Function(definition.__name__, definition, definition, False, False)]
+    functions = [Function(definition.__name__, definition, definition, False, False, False)]
     monkeypatch.setattr(ACTIVATIONS, "_functions", functions)
     genes = one_neuron(definition.__name__, "identity", 5)
     genes.linked[0, 1, :5] = True

@@ -150,7 +150,7 @@ def _scaled_distance_back(
         _through_gap(gap, w, i, pull * gap, w[i], back)
 
 
-@ACTIVATIONS.define(_scaled_distance_back, refines_extra=True)
+@ACTIVATIONS.define(_scaled_distance_back, reads_extra=True, refines_extra=True)
 def scaled_distance(x: Lanes, w: Lanes, c: Lanes, n: int) -> Lanes:
     """√Σ (w(x - c))²."""
     total = 0.0
@@ -166,7 +166,7 @@ def _manhattan_back(x: Lanes, w: Lanes, c: Lanes, n: int, a: Lanes, up: Lanes, b
         _through_gap(gap, w, i, np.where(gap < 0, -up, up), np.sign(w[i]), back)
 
 
-@ACTIVATIONS.define(_manhattan_back, refines_extra=True)
+@ACTIVATIONS.define(_manhattan_back, reads_extra=True, refines_extra=True)
 def manhattan(x: Lanes, w: Lanes, c: Lanes, n: int) -> Lanes:
     """Σ |w(x - c)|."""
     total = 0.0

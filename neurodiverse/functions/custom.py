@@ -131,8 +131,10 @@ def _add(
     is_activation = registry is ACTIVATIONS
     adapt = _pass_back_links if is_activation else _with_fixed_shape
     slopes = derivative and inline(adapt(derivative))
-    has_centres = is_activation and trials.reads_centres(value)
-    function = Function(name, value, slopes, False, has_centres, recipe, probe)
+    reads_extra = trials.reads_centres(value) if is_activation else trials.reads_shape(value)
+    function = Function(
+        name, value, slopes, False, reads_extra, reads_extra and is_activation, recipe, probe
+    )
     compiled.add(registry, function)
 
 

@@ -27,7 +27,7 @@ def _sigmoid_slopes(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes]:
     return y * (1 - logistic), logistic
 
 
-@OUTPUTS.define(_sigmoid_slopes, in_thesis=True, refines_extra=True)
+@OUTPUTS.define(_sigmoid_slopes, in_thesis=True, reads_extra=True, refines_extra=True)
 def sigmoid(a: Lanes, shape: float) -> Lanes:
     """Return the logistic curve with height `shape`."""
     return shape / (1 + np.exp(-a))
@@ -57,7 +57,7 @@ def _gaussian_ii_slopes(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes]
     return np.where(y == 1, 0.0, -2 * a * y), 0.0
 
 
-@OUTPUTS.define(_gaussian_ii_slopes, in_thesis=True)
+@OUTPUTS.define(_gaussian_ii_slopes, in_thesis=True, reads_extra=True)
 def gaussian_ii(a: Lanes, shape: float) -> Lanes:
     """Return the Gaussian, set to 1 where it reaches the cut-off `shape`."""
     bell = gaussian(a, shape)

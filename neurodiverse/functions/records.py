@@ -26,8 +26,10 @@ class Function:
         Its part in backpropagation.
     in_thesis : bool
         Whether it belongs to the thesis's set.
+    reads_extra : bool
+        Whether an activation depends on its centres, or an output on its shape parameter.
     refines_extra : bool
-        Whether refinement fits an activation's centres, or an output's shape parameter.
+        Whether refinement also fits those.
     recipe : bytes
         For a user's function, what registers it in another process.
     probe : tuple of float
@@ -38,6 +40,7 @@ class Function:
     value: Definition
     derivative: Definition | None
     in_thesis: bool
+    reads_extra: bool
     refines_extra: bool
     recipe: bytes = field(default=b"", repr=False)
     probe: tuple[float, ...] = field(default=(), repr=False)
@@ -69,6 +72,11 @@ class Registry:
         return tuple(function.name for function in self)
 
     @property
+    def reads_extra(self) -> NDArray[np.bool_]:
+        """Each function's `Function.reads_extra`, of shape (n_functions,)."""
+        return np.array([function.reads_extra for function in self])
+
+    @property
     def refines_extra(self) -> NDArray[np.bool_]:
         """Each function's `Function.refines_extra`, of shape (n_functions,)."""
         return np.array([function.refines_extra for function in self])
@@ -88,13 +96,18 @@ class Registry:
         self._functions[number : number + 1] = [function]
 
     def define(
-        self, derivative: Definition, *, in_thesis: bool = False, refines_extra: bool = False
+        self,
+        derivative: Definition,
+        *,
+        in_thesis: bool = False,
+        reads_extra: bool = False,
+        refines_extra: bool = False,
     ) -> Callable[[Definition], Definition]:
         """Return a decorator that records a definition under its own name."""
 
         def record(value: Definition) -> Definition:
             definitions = inline(value), inline(derivative)
-            self.add(Function(value.__name__, *definitions, in_thesis, refines_extra))
+            self.add(Function(value.__name__, *definitions, in_thesis, reads_extra, refines_extra))
             return value
 
         return record

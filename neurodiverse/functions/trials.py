@@ -64,6 +64,16 @@ def reads_centres(activation: Definition) -> bool:
         return not np.array_equal(_run(activation, x, w, c), _run(activation, x, w, c + 0.3))
 
 
+def reads_shape(output: Definition) -> bool:
+    """Tell whether an output depends on its shape parameter, which may act only as a cut-off."""
+    with np.errstate(all="ignore"):
+        first, *others = (
+            [_run(output, *_case(False, n, size), shape=shape) for n, size, _ in _PROBED]
+            for shape in (_SHAPE, 0.0, -1.0, 1.5, -1000.0, 1000.0)
+        )
+    return not all(np.array_equal(first, other, equal_nan=True) for other in others)
+
+
 def _case(is_activation: bool, n: int, size: float = 1.0) -> list[Values]:
     """Return ``[x, w, c]`` for `n` links, or else ``[a]``."""
     scattered = np.sin(np.arange(1.0, 1 + n * (_ROWS + 2)) ** 2).reshape(-1, n)
