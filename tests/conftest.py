@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 import neurodiverse as nd
-from neurodiverse.functions import ACTIVATIONS, OUTPUTS, compiled
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS, routines
 
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -33,5 +33,5 @@ def registries():
     before = [list(registry) for registry in (ACTIVATIONS, OUTPUTS)]
     yield
     ACTIVATIONS._functions[:], OUTPUTS._functions[:] = before
-    compiled.addresses.cache_clear()
-    compiled.derivative_addresses.cache_clear()
+    routines.addresses.cache_clear()
+    routines.derivative_addresses.cache_clear()

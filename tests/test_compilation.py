@@ -18,9 +18,9 @@ from tests.networks import random_genes
 
 @pytest.mark.parametrize(
     ("build", "definition"),
-    [(routines.activation_routine, function.value) for function in ACTIVATIONS]
-    + [(routines.output_routine, function.value) for function in OUTPUTS]
-    + [(routines.layer_routine, 5)],
+    [(routines._activation_routine, function.value) for function in ACTIVATIONS]
+    + [(routines._output_routine, function.value) for function in OUTPUTS]
+    + [(routines._layer_routine, 5)],
     ids=(*ACTIVATIONS.names, *OUTPUTS.names, "layer"),
 )
 def test_routines_are_vector_code_without_library_calls(build, definition):

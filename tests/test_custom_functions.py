@@ -10,7 +10,7 @@ from scipy.special import expit
 from sklearn.model_selection import cross_val_score
 
 import neurodiverse as nd
-from neurodiverse.functions import ACTIVATIONS, OUTPUTS, compiled
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS, routines
 from tests.exported import onnx_session
 from tests.networks import one_neuron
 
@@ -25,7 +25,7 @@ def swish(a, shape):
     return a * logistic(a)
 
 
-def swish_slope(a, shape):
+def swish_derivative(a, shape):
     return logistic(a) * (1 + a * (1 - logistic(a)))
 
 
@@ -36,15 +36,15 @@ def cubic(x, w, c, n):
     return total
 
 
-def cubic_slopes(x, w, c, n, i, a):
+def cubic_derivatives(x, w, c, n, i, a):
     by_input = 3 * w[i] * (x[i] - c[i]) ** 2
     return by_input, (x[i] - c[i]) ** 3, -by_input
 
 
 @pytest.fixture
 def registered():
-    nd.register_output(swish, swish_slope)
-    nd.register_activation(cubic, cubic_slopes)
+    nd.register_output(swish, swish_derivative)
+    nd.register_activation(cubic, cubic_derivatives)
 
 
 def cubic_swish(weights, centres):
@@ -60,10 +60,10 @@ def truth(X):
 
 
 def test_they_run_and_refine_without_recompiling_the_others(rng):
-    before = compiled.addresses()[1].tolist()
-    nd.register_output(swish, swish_slope)
-    nd.register_activation(cubic, cubic_slopes)
-    assert compiled.addresses()[1].tolist()[:-1] == before
+    before = routines.addresses()[1].tolist()
+    nd.register_output(swish, swish_derivative)
+    nd.register_activation(cubic, cubic_derivatives)
+    assert routines.addresses()[1].tolist()[:-1] == before
     X = rng.normal(size=(100, 3))
     exact = cubic_swish([0.5, -0.4], [0.3, -0.2])
     np.testing.assert_allclose(exact.predict(X)[:, 0], truth(X), atol=1e-5)
@@ -127,7 +127,7 @@ def test_refinement_names_a_function_without_a_derivative(problem):
     settings = {"functions": ["inner_product", "swish"], "refine": True, "generations": 1}
     with pytest.raises(ValueError, match="'swish' has no derivative"):
         nd.evolve(problem, **settings)
-    nd.register_output(swish, swish_slope)
+    nd.register_output(swish, swish_derivative)
     assert nd.evolve(problem, **settings).error < 2
     assert OUTPUTS.names.count("swish") == 1
 
@@ -170,11 +170,11 @@ def test_a_process_that_numbers_them_otherwise(registered, rng):
         ("output", lambda a, shape: a - a.mean(), None, "f", "cannot be compiled"),
         ("output", lambda a, shape: np.minimum(swish(a, 0), 20), None, "swish", "another function"),
         ("activation", lambda x, w, c, n: x[n if n == 11 else 0], None, "f", "no link 11"),
-        ("output", swish, lambda a, shape: logistic(a), "f", "measured slope"),
+        ("output", swish, lambda a, shape: logistic(a), "f", "finite differences"),
         ("output", np.tanh, None, "f", "plain Python functions"),
         ("activation", lambda x, w, c, n: x[1], None, "f", "no link 1"),
         ("activation", lambda x, w, c, n: x[-1], None, "f", "no link -1"),
-        ("activation", cubic, lambda x, w, c, n, i, a: a, "f", "must return the slopes"),
+        ("activation", cubic, lambda x, w, c, n, i, a: a, "f", "must return the derivatives"),
         ("activation", lambda x, w, c, n: c[0], lambda *_: (0, 0, 0), "f", r"by c\[i\]"),
     ],
 )

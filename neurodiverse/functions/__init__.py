@@ -1,7 +1,6 @@
 """The functions that neurons are made of: one record for each activation and each output."""
 
-from neurodiverse.functions.activations import ACTIVATIONS
-from neurodiverse.functions.outputs import OUTPUTS
+from neurodiverse.functions.builtin import ACTIVATIONS, OUTPUTS
 from neurodiverse.functions.records import Function, Registry
 from neurodiverse.functions.sets import Functions, FunctionSet, function_set
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from neurodiverse.jit import inline
-from neurodiverse.simd import Lanes
+from neurodiverse.simd import Lanes, add_to_sum, load, store
 
 Definition = Callable[..., Lanes]
 
@@ -111,3 +112,36 @@ class Registry:
             return value
 
         return record
+
+
+class Back(NamedTuple):
+    """Where an activation's derivative sends the loss's gradients.
+
+    It points to one neuron's running sums, and to the gradients by its sources on one tile.
+    """
+
+    weight_sums: Any
+    centre_sums: Any
+    source_gradients: Any
+    sources: Any
+    n_inputs: int
+
+
+@inline
+def to_weight(back: Back, i: int, gradient: Lanes, factor: float = 1) -> None:
+    """Add ``factor * gradient`` to the gradient by a weight."""
+    add_to_sum(back.weight_sums, i, gradient, factor)
+
+
+@inline
+def to_centre(back: Back, i: int, gradient: Lanes, factor: float = 1) -> None:
+    """Add ``factor * gradient`` to the gradient by a centre."""
+    add_to_sum(back.centre_sums, i, gradient, factor)
+
+
+@inline
+def to_input(back: Back, i: int, gradient: Lanes) -> None:
+    """Add to the gradient by a link's source, if that is a hidden neuron."""
+    source = back.sources[i]
+    if source >= back.n_inputs:
+        store(back.source_gradients, source, load(back.source_gradients, source) + gradient)

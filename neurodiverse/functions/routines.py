@@ -1,14 +1,19 @@
-"""How a definition becomes a small compiled routine, which the evaluator calls by address.
+"""Each function as a small compiled routine, which the evaluator calls by address.
 
-Every routine starts with a *strip* of tiles: their memory, their rows in use, and their values.
+The evaluator knows only the addresses, so a new function recompiles nothing but itself. Every
+routine starts with a *strip* of tiles: their memory, their rows in use, and their values.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numba import types
+from numpy.typing import NDArray
 
-from neurodiverse.functions.records import Definition
-from neurodiverse.functions.slopes import Back
+from neurodiverse.functions.builtin import ACTIVATIONS, OUTPUTS
+from neurodiverse.functions.records import Back, Definition, Function, Registry
 from neurodiverse.jit import Routine, inline, routine
 from neurodiverse.simd import (
     REGISTER_LANES,
@@ -21,8 +26,15 @@ from neurodiverse.simd import (
     store,
 )
 
+LAYERED = ACTIVATIONS.number("inner_product")
+"""The activation that gains from running several neurons at once: it alone waits for its loads."""
+
+LARGEST_LAYER = 6
+
 FLOATS = types.CPointer(types.float32)
 STRIP = (FLOATS, types.intp, types.intp)
+
+_Addresses = NDArray[np.intp]
 
 _INDICES = types.CPointer(types.int32)
 # Activations take whole tiles, whose eight sums hide the latency of a multiply-add. Outputs have
@@ -30,7 +42,51 @@ _INDICES = types.CPointer(types.int32)
 _OUTPUT_WIDTH = 16
 
 
-def activation_routine(value: Definition) -> Routine:
+@functools.cache
+def addresses() -> tuple[_Addresses, ...]:
+    """Return the addresses of the activations and of the outputs, by function number."""
+    return tuple(
+        np.array([_address(forth, function.value) for function in registry], np.intp)
+        for registry, (forth, _) in _BUILDERS.items()
+    )
+
+
+@functools.cache
+def derivative_addresses() -> tuple[_Addresses, ...]:
+    """Return what `addresses` does, for backpropagation; a function without a derivative has 0."""
+    return tuple(
+        np.array([_address(back, function.derivative) for function in registry], np.intp)
+        for registry, (_, back) in _BUILDERS.items()
+    )
+
+
+@functools.cache
+def layer_addresses() -> _Addresses:
+    """Return the addresses for layers of `LAYERED` neurons, by their size from 2 on."""
+    sizes = range(2, LARGEST_LAYER + 1)
+    return np.array([_address(_layer_routine, size) for size in sizes], np.intp)
+
+
+def compile_and_add(registry: Registry, function: Function) -> None:
+    """Compile a new function, and register it if that succeeds."""
+    forth, back = _BUILDERS[registry]
+    _address(forth, function.value)
+    _address(back, function.derivative)
+    registry.add(function)
+    addresses.cache_clear()
+    derivative_addresses.cache_clear()
+
+
+@functools.cache
+def _routine(build: Callable[[Any], Routine], subject: Definition | int) -> Routine:
+    return build(subject)
+
+
+def _address(build: Callable[[Any], Routine], subject: Definition | int | None) -> int:
+    return _routine(build, subject).address if subject else 0
+
+
+def _activation_routine(value: Definition) -> Routine:
     """Compile what combines one neuron's live sources."""
 
     def activate(
@@ -57,7 +113,7 @@ def activation_routine(value: Definition) -> Routine:
 def _multiply_part(
     rows: Any, sums: Any, size: int, to: int, n: int, weights: Any, n_sources: int
 ) -> None:
-    # Not inside `layer_routine`: numba cannot find a closure over a local function in its cache.
+    # Not inside `_layer_routine`: numba cannot find a closure over a local function in its cache.
     for i in range(n):
         for k in range(size):
             store(sums, k, sums[k] + weights[k * n_sources + i] * rows[i])
@@ -65,7 +121,7 @@ def _multiply_part(
         store(rows, to + k, sums[k])
 
 
-def layer_routine(size: int) -> Routine:
+def _layer_routine(size: int) -> Routine:
     """Compile the inner products of `size` neurons with the first `n` sources.
 
     As in a matrix product, each source is loaded once for all the neurons.
@@ -87,10 +143,10 @@ def layer_routine(size: int) -> Routine:
 
     multiply.__name__ += f"_{size}"
     signature = types.void(*STRIP, types.intp, types.intp, FLOATS, types.intp)
-    return routine(signature, multiply, around=layer_routine)
+    return routine(signature, multiply, around=_layer_routine)
 
 
-def output_routine(value: Definition) -> Routine:
+def _output_routine(value: Definition) -> Routine:
     """Compile what shapes the activations of `size` consecutive neurons."""
 
     def emit(
@@ -114,8 +170,8 @@ def output_routine(value: Definition) -> Routine:
     return routine(types.void(*STRIP, *[types.intp] * 3, *[FLOATS] * 3), emit, around=value)
 
 
-def activation_back_routine(derivative: Definition) -> Routine:
-    """Compile what turns the slope by an activation into those by its links and sources."""
+def _activation_back_routine(derivative: Definition) -> Routine:
+    """Compile what turns the gradient by an activation into those by its links and sources."""
 
     def pass_back(
         tiles: Any,
@@ -124,7 +180,7 @@ def activation_back_routine(derivative: Definition) -> Routine:
         activation: int,
         up: int,
         n_inputs: int,
-        to_slope: int,
+        to_gradient: int,
         n: int,
         weights: Any,
         centres: Any,
@@ -135,7 +191,7 @@ def activation_back_routine(derivative: Definition) -> Routine:
         w, c, first = gather(weights, sources), gather(centres, sources), 0
         while first < n_rows and n > 0:
             tile = part(tiles, n_values, first, WIDTH)
-            back = Back(weight_sums, centre_sums, skip_values(tile, to_slope), sources, n_inputs)
+            back = Back(weight_sums, centre_sums, skip_values(tile, to_gradient), sources, n_inputs)
             derivative(gather(tile, sources), w, c, n, tile[activation], tile[up], back)
             first += WIDTH
 
@@ -143,8 +199,8 @@ def activation_back_routine(derivative: Definition) -> Routine:
     return routine(signature, pass_back, around=derivative)
 
 
-def output_back_routine(derivative: Definition) -> Routine:
-    """Compile what turns the slope by a neuron's value into those by its genes and activation."""
+def _output_back_routine(derivative: Definition) -> Routine:
+    """Compile what turns the gradient by an output into those by its genes and activation."""
 
     def pass_back(
         tiles: Any,
@@ -152,7 +208,7 @@ def output_back_routine(derivative: Definition) -> Routine:
         n_values: int,
         activation: int,
         value: int,
-        slope: int,
+        gradient: int,
         gain: float,
         bias: float,
         shape: float,
@@ -161,13 +217,13 @@ def output_back_routine(derivative: Definition) -> Routine:
         by_gain, by_bias, by_shape, first = 0.0, 0.0, 0.0, 0
         while first < n_rows:
             rows = part(tiles, n_values, first, _OUTPUT_WIDTH)
-            combined, up = rows[activation], rows[slope]
-            steepness, shaping = derivative(gain * combined + bias, shape, rows[value])
-            by_a = up * steepness
-            store(rows, slope, by_a * gain)
+            combined, up = rows[activation], rows[gradient]
+            dy_da, dy_dshape = derivative(gain * combined + bias, shape, rows[value])
+            by_a = up * dy_da
+            store(rows, gradient, by_a * gain)
             by_gain += by_a * combined
             by_bias += by_a
-            by_shape += up * shaping
+            by_shape += up * dy_dshape
             first += _OUTPUT_WIDTH
         add_to_sum(sums, 0, by_gain, 1)
         add_to_sum(sums, 1, by_bias, 1)
@@ -175,3 +231,9 @@ def output_back_routine(derivative: Definition) -> Routine:
 
     signature = types.void(*STRIP, *[types.intp] * 3, *[types.float32] * 3, FLOATS)
     return routine(signature, pass_back, around=derivative)
+
+
+_BUILDERS = {
+    ACTIVATIONS: (_activation_routine, _activation_back_routine),
+    OUTPUTS: (_output_routine, _output_back_routine),
+}

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from neurodiverse.functions.activations import ACTIVATIONS
+from neurodiverse.functions.builtin import ACTIVATIONS, OUTPUTS
 from neurodiverse.functions.custom import recipes, revive
-from neurodiverse.functions.outputs import OUTPUTS
 
 
 @dataclass(frozen=True)

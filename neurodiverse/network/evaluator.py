@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from neurodiverse.functions.compiled import LARGEST_LAYER, LAYERED, addresses, layer_addresses
+from neurodiverse.functions.routines import LARGEST_LAYER, LAYERED, addresses, layer_addresses
 from neurodiverse.jit import inline, kernel
 from neurodiverse.network.genes import Errors, Floats, Genes, Indices, dimensions, is_present
 from neurodiverse.network.losses import loss_routine

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
-from neurodiverse.functions.compiled import derivative_addresses
+from neurodiverse.functions.routines import derivative_addresses
 from neurodiverse.jit import helper, inline, reduction
 from neurodiverse.network.evaluator import Plan, blank_plan, blank_strip, forward, make_plan
 from neurodiverse.network.genes import Errors, Floats, Genes, Indices, dimensions, is_present

@@ -15,8 +15,16 @@ from neurodiverse.jit import helper, inline, kernel
 from neurodiverse.network.evaluator import Plan, blank_plan, count_values, forward, make_plan
 from neurodiverse.network.genes import Floats, Genes, Indices, blank_genes, dimensions
 from neurodiverse.network.scaling import Doubles, Numbers, Scaling
-from neurodiverse.simd import WIDTH, aligned_zeros, flush_denormals, load, restore_denormals, store
-from neurodiverse.simd.parcels import Parcel, packaging
+from neurodiverse.simd import (
+    WIDTH,
+    Parcel,
+    aligned_zeros,
+    flush_denormals,
+    load,
+    packaging,
+    restore_denormals,
+    store,
+)
 
 
 class Steps(NamedTuple):

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from neurodiverse.jit import helper, kernel
 from neurodiverse.network import OVERFLOW, Indices, Network, Population
 from neurodiverse.network.steps import Steps, advance, blank_steps, example_steps
-from neurodiverse.simd import flush_denormals, restore_denormals
-from neurodiverse.simd.parcels import Parcel, packaging
+from neurodiverse.simd import Parcel, flush_denormals, packaging, restore_denormals
 
 Doubles = NDArray[np.float64]
 

@@ -1,9 +1,10 @@
-"""The `Lanes` type: a vector of float32 values that numba treats as one number.
+"""`Lanes`, a vector of float32 values that numba treats as one number, and its arithmetic.
 
 numba's loop vectoriser would keep a neuron's running total in memory, and gives up silently on a
 stray float64. An explicit vector stays in registers and cannot fall back to scalar code.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -18,9 +19,12 @@ from numba.extending import (
     lower_builtin,
     lower_cast,
     models,
+    overload,
     register_model,
     type_callable,
 )
+
+from neurodiverse.jit import inline
 
 WIDTH = 64
 """The rows in a tile, and the widest `Lanes`: eight AVX2 registers."""
@@ -29,6 +33,14 @@ Lanes: TypeAlias = Any
 """In a kernel, one float32 for each of some rows; in plain Python, a number or an array."""
 
 _NUMBERS = (types.Float, types.Integer)
+_OPTIONS = {"forceinline": True, "_nrt": False}
+
+# Constants in parts whose multiples are exact in float32, so that range reduction loses nothing.
+_LN2_HIGH = 0.693359375
+_LN2_LOW = math.log(2) - _LN2_HIGH
+_PI_HIGH = 3.140625
+_PI_MIDDLE = 0.0009675025939941406
+_PI_LOW = math.pi - _PI_HIGH - _PI_MIDDLE
 
 
 class Vector(types.Type):
@@ -159,8 +171,24 @@ lower_builtin(operator.and_, _MaskType, _MaskType)(lambda _, builder, __, args: 
 lower_builtin(operator.or_, _MaskType, _MaskType)(lambda _, builder, __, args: builder.or_(*args))
 
 
+@overload(operator.pow, _OPTIONS, strict=False)
+def _power(x: Any, exponent: Any) -> Any:
+    def multiply_out(x: Lanes, exponent: int) -> Lanes:
+        total = 1.0
+        for _ in range(abs(exponent)):
+            total *= x
+        return total if exponent >= 0 else 1 / total
+
+    fits = isinstance(x, LanesType) and isinstance(exponent, types.Integer)
+    return multiply_out if fits else None
+
+
+# libm has no vector forms, so NumPy's transcendental functions are polynomials here. The
+# coefficients are minimax fits with a relative error below 1e-7 on the reduced range.
+
+
 @intrinsic
-def power_of_two(typing_context: Any, exponent: Any) -> Any:
+def _power_of_two(typing_context: Any, exponent: Any) -> Any:
     """Return 2 ** exponent for whole exponents; -127 gives 0 and 128 gives infinity."""
     real, whole = floats(exponent.width), integers(exponent.width)
 
@@ -173,7 +201,7 @@ def power_of_two(typing_context: Any, exponent: Any) -> Any:
 
 
 @intrinsic
-def binary_exponent(typing_context: Any, values: Any) -> Any:
+def _binary_exponent(typing_context: Any, values: Any) -> Any:
     """Return the whole part of the binary logarithm of positive numbers."""
     real, whole = floats(values.width), integers(values.width)
 
@@ -182,3 +210,73 @@ def binary_exponent(typing_context: Any, values: Any) -> Any:
         return builder.fsub(builder.sitofp(biased, real), real(127.0))
 
     return values(values), emit
+
+
+def _stands_for(ufunc: np.ufunc) -> Callable[[Callable[[Lanes], Lanes]], Any]:
+    def register(function: Callable[[Lanes], Lanes]) -> Any:
+        overload(ufunc, _OPTIONS, strict=False)(
+            lambda x: function if isinstance(x, LanesType) else None
+        )
+        return function
+
+    return register
+
+
+@inline
+def _clip(x: Lanes, low: float, high: float) -> Lanes:
+    return np.minimum(np.maximum(x, low), high)
+
+
+@_stands_for(np.exp)
+def _exp(x: Lanes) -> Lanes:
+    """Return e ** x, which is 0 below -87.7 and infinite above 88.3."""
+    x = _clip(x, -88.0, 89.0)
+    doublings = np.rint(x * (1 / math.log(2)))
+    r = x - doublings * _LN2_HIGH - doublings * _LN2_LOW
+    tail = 0.166676365 + r * (0.0418979629 + r * 0.00829030772)
+    return (1 + r * (0.999999707 + r * (0.499991493 + r * tail))) * _power_of_two(doublings)
+
+
+@_stands_for(np.tanh)
+def _tanh(x: Lanes) -> Lanes:
+    """Return the hyperbolic tangent."""
+    x = _clip(x, -9.0, 9.0)
+    u = x * x
+    above = 1 + u * (0.13383979 + u * (0.00349899457 + u * (2.06612407e-5 + u * 1.34197974e-8)))
+    below = 1 + u * (0.467173004 + u * (0.0258902005 + u * (3.29103604e-4 + u * 7.80471813e-7)))
+    return x * above / below
+
+
+@inline
+def _shifted_sine(x: Lanes, phase: float) -> Lanes:
+    """Return sin(x + phase * π); beyond |x| = 1e5 it loses accuracy but stays within [-1, 1]."""
+    half_turns = np.rint(x * (1 / math.pi) + phase)
+    k = half_turns - phase
+    r = _clip(x - k * _PI_HIGH - k * _PI_MIDDLE - k * _PI_LOW, -1.6, 1.6)
+    u = r * r
+    tail = 0.00833306625 + u * (-1.98096031e-4 + u * 2.60578111e-6)
+    sine = r + r * u * (-0.166666596 + u * tail)
+    return np.where(np.rint(half_turns * 0.5) == half_turns * 0.5, sine, -sine)
+
+
+@_stands_for(np.sin)
+def _sin(x: Lanes) -> Lanes:
+    """Return the sine."""
+    return _shifted_sine(x, 0.0)
+
+
+@_stands_for(np.cos)
+def _cos(x: Lanes) -> Lanes:
+    """Return the cosine."""
+    return _shifted_sine(x, 0.5)
+
+
+@_stands_for(np.log)
+def _log(x: Lanes) -> Lanes:
+    """Return the natural logarithm of a finite number: NaN below 0, and about -88 at 0."""
+    doublings = _binary_exponent(x * math.sqrt(2))
+    r = x * _power_of_two(-doublings)
+    s = (r - 1) / (r + 1)
+    u = s * s
+    tail = 0.333332081 + u * (0.200107635 + u * (0.14000905 + u * 0.140059813))
+    return np.where(x < 0, math.nan, 2 * s * (1 + u * tail) + doublings * math.log(2))

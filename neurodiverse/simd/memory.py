@@ -1,4 +1,4 @@
-"""Moving `Lanes` to and from tiles. Nothing here checks bounds: callers validate first.
+"""Moving `Lanes` to and from memory. Nothing here checks bounds: callers validate first.
 
 A tile is float32 memory of shape (n_values, WIDTH). It is read whole, or a `part` at a time.
 """
@@ -17,9 +17,16 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from numpy.typing import NDArray
 
 from neurodiverse.jit import inline
-from neurodiverse.simd.lanes import WIDTH, LanesType, Vector, floats
+from neurodiverse.simd.lanes import WIDTH, LanesType, Vector, floats, integers, repeated
+
+PARTS = 8
+"""The parts of a running sum, which are added up last: adding across a register is slow."""
 
 _POINTER = ir.FloatType().as_pointer()
+
+# For each pattern of eight flags, the positions of the true ones, and then the others.
+_FLAGS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+_POSITIONS = np.argsort(1 - _FLAGS, axis=1, kind="stable").astype(np.uint8).tobytes()
 
 
 class _PartType(Vector):
@@ -84,20 +91,6 @@ def copy_row(typing_context: Any, target: Any, to: Any, source: Any, row: Any) -
     return types.void(target, types.intp, source, types.intp), emit
 
 
-def _lanes_of(memory: Any) -> LanesType:
-    return LanesType(memory.width if isinstance(memory, _PartType) else WIDTH)
-
-
-def _value_pointer(context: Any, builder: Any, kind: Any, memory: Any, value: Any) -> Any:
-    start = data_pointer(context, builder, kind, memory)
-    first = builder.bitcast(start, floats(WIDTH).as_pointer())
-    return builder.bitcast(builder.gep(first, [value]), floats(_lanes_of(kind).width).as_pointer())
-
-
-def _emit_load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.load(_value_pointer(context, builder, signature.args[0], *args), align=4)
-
-
 @intrinsic
 def load(typing_context: Any, tile: Any, value: Any) -> Any:
     """Read one value of a tile, or of a part."""
@@ -159,6 +152,72 @@ def gather(typing_context: Any, memory: Any, chosen: Any) -> Any:
     )
 
 
+@intrinsic
+def lane_sum(typing_context: Any, lanes: Any) -> Any:
+    """Add up the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _total(builder, args[0])
+
+    return types.float32(lanes), emit
+
+
+@intrinsic
+def add_to_sum(typing_context: Any, sums: Any, number: Any, lanes: Any, factor: Any) -> Any:
+    """Add all the lanes, times a factor, to one of some sums of shape (n, PARTS)."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        factors = repeated(builder, args[3], PARTS)
+        parts = builder.fmul(_fold(builder, args[2], PARTS), factors, flags=["contract"])
+        pointer = _sum_pointer(context, builder, sums, *args[:2])
+        total = builder.fadd(builder.load(pointer, align=4), parts, flags=["contract"])
+        builder.store(total, pointer, align=4)
+
+    return types.void(sums, types.intp, lanes, types.float32), emit
+
+
+@intrinsic
+def take_sum(typing_context: Any, sums: Any, number: Any) -> Any:
+    """Return the total of one of some sums of shape (n, PARTS), and reset it to zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = _sum_pointer(context, builder, sums, *args)
+        total = _total(builder, builder.load(pointer, align=4))
+        builder.store(floats(PARTS)(None), pointer, align=4)
+        return total
+
+    return types.float32(sums, types.intp), emit
+
+
+@inline
+def list_true(flags: NDArray[np.bool_], stop: int, positions: NDArray[np.int32]) -> int:
+    """List the true flags before `stop` in room for as many positions, and return how many."""
+    n, first = 0, 0
+    while first + 8 <= stop:
+        n = _list_eight(flags, first, positions, n)
+        first += 8
+    # Always write, then advance if true: a branch here would be mispredicted.
+    while first < stop:
+        positions[unsigned(n)] = first
+        n += flags[unsigned(first)]
+        first += 1
+    return n
+
+
+def _lanes_of(memory: Any) -> LanesType:
+    return LanesType(memory.width if isinstance(memory, _PartType) else WIDTH)
+
+
+def _value_pointer(context: Any, builder: Any, kind: Any, memory: Any, value: Any) -> Any:
+    start = data_pointer(context, builder, kind, memory)
+    first = builder.bitcast(start, floats(WIDTH).as_pointer())
+    return builder.bitcast(builder.gep(first, [value]), floats(_lanes_of(kind).width).as_pointer())
+
+
+def _emit_load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.load(_value_pointer(context, builder, signature.args[0], *args), align=4)
+
+
 def _type_item(view: Any, i: Any) -> Any:
     memory = view.memory if isinstance(view, _GatheredType) else view
     if isinstance(memory, _PartType):
@@ -178,3 +237,55 @@ def _gathered_item(context: Any, builder: Any, signature: Any, args: Any) -> Any
     if isinstance(direct.args[0], _PartType):
         return _emit_load(context, builder, direct, (memory, position))
     return builder.load(builder.gep(memory, [position]))
+
+
+def _fold(builder: Any, vector: Any, width: int) -> Any:
+    """Emit the sum of a vector's halves, again and again until it is `width` wide."""
+    while vector.type.count > width:
+        half = vector.type.count // 2
+        low, high = (
+            builder.shuffle_vector(vector, vector, integers(half)(list(range(start, start + half))))
+            for start in (0, half)
+        )
+        vector = builder.fadd(low, high, flags=["contract"])
+    return vector
+
+
+def _total(builder: Any, vector: Any) -> Any:
+    return builder.extract_element(_fold(builder, vector, 1), ir.IntType(32)(0))
+
+
+def _sum_pointer(context: Any, builder: Any, kind: Any, sums: Any, number: Any) -> Any:
+    first = builder.bitcast(data_pointer(context, builder, kind, sums), floats(PARTS).as_pointer())
+    return builder.gep(first, [number])
+
+
+@intrinsic
+def _list_eight(typing_context: Any, flags: Any, first: Any, positions: Any, n: Any) -> Any:
+    """Append the true flags of ``flags[first:first + 8]`` to `n` positions; return the new count.
+
+    It overwrites all of ``positions[n:n + 8]``.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def eight_at(memory: Any, offset: Any, bits: int) -> Any:
+            return builder.bitcast(builder.gep(memory, [offset]), integers(8, bits).as_pointer())
+
+        start, count, word = args[1], args[3], args[3].type
+        chosen = builder.load(
+            eight_at(data_pointer(context, builder, flags, args[0]), start, 8), align=1
+        )
+        pattern = builder.zext(
+            builder.bitcast(builder.trunc(chosen, integers(8, 1)), ir.IntType(8)), word
+        )
+        table = context.insert_const_bytes(builder.module, _POSITIONS, "positions")
+        offsets = builder.load(eight_at(table, builder.mul(pattern, word(8)), 8), align=1)
+        found = builder.add(
+            builder.zext(offsets, integers(8)),
+            repeated(builder, builder.trunc(start, ir.IntType(32)), 8),
+        )
+        end = eight_at(data_pointer(context, builder, positions, args[2]), count, 32)
+        builder.store(found, end, align=4)
+        return builder.add(count, builder.ctpop(pattern))
+
+    return types.intp(flags, types.intp, positions, types.intp), emit

@@ -1,14 +1,17 @@
-"""What kernels need from the processor: its registers, calls by address, no slow denormals."""
+"""What kernels need from the processor: its registers, cheap calls, and no slow denormals."""
 
 import platform
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
+import numpy as np
 from llvmlite import binding, ir
-from numba import types
+from numba import typeof, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
-from neurodiverse.jit import inline
+from neurodiverse.jit import inline, kernel
 from neurodiverse.simd.memory import data_pointer
 
 _IS_X86 = platform.machine().lower() in {"x86_64", "amd64"}
@@ -16,6 +19,13 @@ _FLUSH_TO_ZERO = 0x8040  # the FTZ and DAZ bits of the MXCSR register
 
 REGISTER_LANES = 512 if _IS_X86 and binding.get_host_cpu_features().get("avx512f") else 128
 """The float32 values that all the vector registers hold together."""
+
+Parcel = NDArray[np.uint64]
+"""A tuple of tuples of arrays as a kernel sees it. numba takes microseconds to unpack such a tuple,
+which is longer than a small network's step, so it is unpacked only once."""
+
+_Contents = TypeVar("_Contents")
+_PARCEL_WORDS = 256
 
 
 @intrinsic
@@ -46,6 +56,35 @@ def item(typing_context: Any, array: Any, position: Any) -> Any:
         return cgutils.get_item_pointer(context, builder, array, memory, indices)
 
     return types.CPointer(array.dtype)(array, position), emit
+
+
+def packaging(
+    example: _Contents,
+) -> tuple[Callable[[_Contents], Parcel], Callable[[Parcel], _Contents]]:
+    """Return what wraps named tuples like the example, and what a kernel calls to unwrap them.
+
+    A parcel only points to the arrays, so whoever wraps it must keep them alive.
+    """
+    kind = typeof(example)
+
+    def fill(parcel: Parcel, contents: _Contents) -> None:
+        _put(parcel, contents)
+
+    compiled_fill = kernel(fill, made_for=type(example))
+
+    def wrap(contents: _Contents) -> Parcel:
+        parcel = np.zeros(_PARCEL_WORDS, np.uint64)
+        compiled_fill(parcel, contents)
+        return parcel
+
+    @intrinsic
+    def unwrap(typing_context: Any, parcel: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.load(_contents_pointer(context, builder, parcel, args[0], kind))
+
+        return kind(parcel), emit
+
+    return wrap, unwrap
 
 
 @inline
@@ -85,3 +124,19 @@ def _swap_mode(typing_context: Any, add: Any, keep: Any) -> Any:
         return old
 
     return types.int32(types.int32, types.int32), emit
+
+
+@intrinsic
+def _put(typing_context: Any, parcel: Any, contents: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[1], _contents_pointer(context, builder, parcel, args[0], contents))
+        return args[0]
+
+    return parcel(parcel, contents), emit
+
+
+def _contents_pointer(context: Any, builder: Any, parcel: Any, value: Any, kind: Any) -> Any:
+    layout = context.get_value_type(kind)
+    if context.get_abi_sizeof(layout) > 8 * _PARCEL_WORDS:
+        raise TypeError(f"{kind} does not fit in a parcel.")
+    return builder.bitcast(data_pointer(context, builder, parcel, value), layout.as_pointer())

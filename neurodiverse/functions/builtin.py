@@ -1,35 +1,41 @@
-"""Activations: how a neuron combines its inputs into one number.
+"""The built-in functions, each after its derivative. Genomes count on their order.
 
-Each takes the inputs `x`, weights `w` and centres `c` of a neuron's `n` live links, with n >= 1.
-Its derivative also takes its value `a` and the loss's slope `up` by that value, and passes `back`
-the slopes by the weights, centres and inputs.
+An *activation* combines the inputs `x`, weights `w` and centres `c` of a neuron's `n` live links,
+with n >= 1. Its derivative also takes its value `a` and the loss's gradient `up` by that value, and
+passes `back` the gradients by the weights, centres and inputs.
+
+An *output* takes ``a = gain * activation + bias`` and the neuron's `shape` parameter, which most
+ignore. Its derivative also takes its value `y`, and returns the derivatives by `a` and by `shape`.
 """
 
 import numpy as np
 
-from neurodiverse.functions.records import Registry
-from neurodiverse.functions.slopes import Back, to_centre, to_input, to_weight
+from neurodiverse.functions.records import Back, Registry, to_centre, to_input, to_weight
 from neurodiverse.jit import inline
 from neurodiverse.simd import Lanes
 
 ACTIVATIONS = Registry("activation")
+OUTPUTS = Registry("output")
 
-_TINY = 1e-12  # a distance of 0 has no direction, and gets the slope 0
+_TINY = 1e-12  # a distance of 0 has no direction, and gets the gradient 0
 
 
-@inline
-def _through_term(x: Lanes, w: Lanes, i: int, slope: Lanes, back: Back) -> None:
-    """Pass back the slope by the term wx."""
-    to_weight(back, i, slope * x[i])
-    to_input(back, i, slope * w[i])
+# Activations
 
 
 @inline
-def _through_gap(gap: Lanes, w: Lanes, i: int, slope: Lanes, factor: float, back: Back) -> None:
-    """Pass back ``factor * slope``, the slope by the term w(x - c); the factor is applied last."""
-    to_weight(back, i, slope * gap, factor)
-    to_centre(back, i, slope, -factor * w[i])
-    to_input(back, i, slope * (factor * w[i]))
+def _through_term(x: Lanes, w: Lanes, i: int, gradient: Lanes, back: Back) -> None:
+    """Pass back the gradient by the term wx."""
+    to_weight(back, i, gradient * x[i])
+    to_input(back, i, gradient * w[i])
+
+
+@inline
+def _through_gap(gap: Lanes, w: Lanes, i: int, gradient: Lanes, factor: float, back: Back) -> None:
+    """Pass back the gradient by the term w(x - c), times a factor that is applied last."""
+    to_weight(back, i, gradient * gap, factor)
+    to_centre(back, i, gradient, -factor * w[i])
+    to_input(back, i, gradient * (factor * w[i]))
 
 
 def _inner_product_back(
@@ -51,9 +57,9 @@ def inner_product(x: Lanes, w: Lanes, c: Lanes, n: int) -> Lanes:
 def _euclidean_back(x: Lanes, w: Lanes, c: Lanes, n: int, a: Lanes, up: Lanes, back: Back) -> None:
     pull = up / (a + _TINY)
     for i in range(n):
-        slope = pull * (w[i] - x[i])
-        to_weight(back, i, slope)
-        to_input(back, i, -slope)
+        gradient = pull * (w[i] - x[i])
+        to_weight(back, i, gradient)
+        to_input(back, i, -gradient)
 
 
 @ACTIVATIONS.define(_euclidean_back, in_thesis=True)
@@ -67,7 +73,7 @@ def euclidean(x: Lanes, w: Lanes, c: Lanes, n: int) -> Lanes:
 
 
 def _product_back(x: Lanes, w: Lanes, c: Lanes, n: int, a: Lanes, up: Lanes, back: Back) -> None:
-    # Dividing a factor out misses the slope by a factor that is exactly 0, which is rare.
+    # Dividing a factor out misses the gradient by a factor that is exactly 0, which is rare.
     for i in range(n):
         term = w[i] * x[i]
         _through_term(x, w, i, np.where(term == 0, 0.0, up * a / term), back)
@@ -192,3 +198,78 @@ def soft_product(x: Lanes, w: Lanes, c: Lanes, n: int) -> Lanes:
     for i in range(n):
         total *= 1 + damping * w[i] * x[i]
     return total
+
+
+# Outputs
+
+
+def _identity_derivative(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes]:
+    return 1.0, 0.0
+
+
+@OUTPUTS.define(_identity_derivative, in_thesis=True)
+def identity(a: Lanes, shape: float) -> Lanes:
+    """Return `a` itself."""
+    return a
+
+
+def _sigmoid_derivative(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes]:
+    logistic = 1 / (1 + np.exp(-a))
+    return y * (1 - logistic), logistic
+
+
+@OUTPUTS.define(_sigmoid_derivative, in_thesis=True, reads_extra=True, refines_extra=True)
+def sigmoid(a: Lanes, shape: float) -> Lanes:
+    """Return the logistic curve with height `shape`."""
+    return shape / (1 + np.exp(-a))
+
+
+def _gaussian_derivative(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes]:
+    return -2 * a * y, 0.0
+
+
+@OUTPUTS.define(_gaussian_derivative, in_thesis=True)
+def gaussian(a: Lanes, shape: float) -> Lanes:
+    """Return exp(-a²)."""
+    return np.exp(-a * a)
+
+
+def _tanh_derivative(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes]:
+    return 1 - y * y, 0.0
+
+
+@OUTPUTS.define(_tanh_derivative, in_thesis=True)
+def tanh(a: Lanes, shape: float) -> Lanes:
+    """Return the hyperbolic tangent."""
+    return np.tanh(a)
+
+
+def _gaussian_ii_derivative(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes]:
+    return np.where(y == 1, 0.0, -2 * a * y), 0.0
+
+
+@OUTPUTS.define(_gaussian_ii_derivative, in_thesis=True, reads_extra=True)
+def gaussian_ii(a: Lanes, shape: float) -> Lanes:
+    """Return the Gaussian, set to 1 where it reaches the cut-off `shape`."""
+    bell = gaussian(a, shape)
+    return np.where(bell >= shape, 1.0, bell)
+
+
+def _sine_derivative(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes]:
+    return np.cos(a), 0.0
+
+
+@OUTPUTS.define(_sine_derivative)
+def sine(a: Lanes, shape: float) -> Lanes:
+    """Return the sine."""
+    return np.sin(a)
+
+
+def _softplus_derivative(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes]:
+    return 1 / (1 + np.exp(-a)), 0.0
+
+
+@OUTPUTS.define(_softplus_derivative)
+def softplus(a: Lanes, shape: float) -> Lanes:
+    """Return log(1 + exp(a)), a smooth rectifier."""
+    return np.maximum(a, 0.0) + np.log(1 + np.exp(-np.abs(a)))
