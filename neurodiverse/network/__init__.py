@@ -10,6 +10,8 @@ from neurodiverse.network.genes import (
     dimensions,
     is_present,
     live_links,
+    needed_neurons,
+    resize_genes,
 )
 from neurodiverse.network.gradients import Decay
 from neurodiverse.network.losses import Loss
@@ -38,7 +40,9 @@ __all__ = [
     "live_links",
     "make_rows",
     "mean_losses",
+    "needed_neurons",
     "predict",
     "refine_genes",
+    "resize_genes",
     "take_from_both",
 ]

@@ -74,27 +74,68 @@ def empty_like(genes: Genes, n_networks: int) -> Genes:
 
 def join_genes(parts: Sequence[Genes], recurrent: bool) -> Genes:
     """Put some genes one after another, each widened to the most hidden slots among them."""
-    max_hidden = max(dimensions(part)[1] for part in parts)
-    widened = (_widen(part, max_hidden, recurrent) for part in parts)
+    most = max(dimensions(part)[1] for part in parts)
+    widened = (
+        part if dimensions(part)[1] == most else resize_genes(part, most, recurrent, recurrent)
+        for part in parts
+    )
     return Genes._make(map(np.concatenate, zip(*widened, strict=True)))
 
 
-def _widen(genes: Genes, max_hidden: int, recurrent: bool) -> Genes:
-    """Add empty hidden slots after the others."""
+def resize_genes(genes: Genes, max_hidden: int, was_recurrent: bool, recurrent: bool) -> Genes:
+    """Copy networks into another number of hidden slots, so that they predict what they did.
+
+    New slots are empty, and come last. If there are fewer, each network's neurons move to the
+    first ones, in order.
+
+    Parameters
+    ----------
+    genes : Genes
+    max_hidden : int
+    was_recurrent, recurrent : bool
+        Whether `genes` and the copies are recurrent. A new memory has no links.
+
+    Returns
+    -------
+    Genes
+
+    Raises
+    ------
+    ValueError
+        If a network needs more slots, or would lose its memory.
+    """
+    if was_recurrent and not recurrent:
+        raise ValueError("A recurrent network cannot be made feed-forward.")
     first_hidden, n_slots, n_outputs = dimensions(genes)
-    if n_slots == max_hidden:
-        return genes
-    first_wide = first_hidden + recurrent * (max_hidden - n_slots)
-    wide = blank_genes(len(genes.active), first_wide, max_hidden, n_outputs)
-    neurons = np.r_[:n_slots, max_hidden : max_hidden + n_outputs]
-    sources = np.r_[:first_hidden, first_wide : first_wide + n_slots]
-    wide.active[:, :n_slots] = genes.active
-    for target, array in zip(wide[1:], genes[1:], strict=True):
-        if array.ndim == 2:
-            target[:, neurons] = array
-        else:
-            target[:, neurons[:, None], sources] = array
-    return wide
+    n_networks, n_inputs = len(genes.active), first_hidden - was_recurrent * n_slots
+    resized = blank_genes(n_networks, n_inputs + recurrent * max_hidden, max_hidden, n_outputs)
+
+    def positions(slots: Indices, like: Genes) -> tuple[Indices, ...]:
+        """Index the links among the inputs, some slots of each network, and the outputs."""
+        first_slot, first_output, _ = dimensions(like)
+        inputs = np.tile(np.arange(n_inputs), (n_networks, 1))
+        outputs = np.tile(first_output + np.arange(n_outputs), (n_networks, 1))
+        memory = [n_inputs + slots] if was_recurrent else []
+        neurons = np.hstack([slots, outputs])
+        sources = np.hstack([inputs, *memory, first_slot + slots])
+        return np.arange(n_networks)[:, None, None], neurons[:, :, None], sources[:, None]
+
+    first_slots = np.tile(np.arange(min(n_slots, max_hidden)), (n_networks, 1))
+    kept = _kept_slots(genes, max_hidden, was_recurrent) if max_hidden < n_slots else first_slots
+    old, new = positions(kept, genes), positions(first_slots, resized)
+    resized.active[:, : kept.shape[1]] = np.take_along_axis(genes.active, kept, axis=1)
+    for target, source in zip(resized[1:], genes[1:], strict=True):
+        target[new[: target.ndim]] = source[old[: source.ndim]]
+    return resized
+
+
+def _kept_slots(genes: Genes, max_hidden: int, recurrent: bool) -> Indices:
+    """Return `max_hidden` slots of each network: those in use, and then empty ones."""
+    used = used_slots(genes, recurrent)
+    n_needed = used.sum(axis=1).max(initial=0)
+    if n_needed > max_hidden:
+        raise ValueError(f"A network uses {n_needed} hidden slots, but max_hidden is {max_hidden}.")
+    return np.argsort(~used, axis=1, kind="stable")[:, :max_hidden]
 
 
 @helper
@@ -146,6 +187,31 @@ def live_links(genes: Genes) -> NDArray[np.bool_]:
     live[:, :max_hidden] &= genes.active[:, :, None]
     live[:, :, n_inputs:] &= genes.active[:, None, :] & _earlier_slots(max_hidden, n_outputs)
     return live
+
+
+def used_slots(genes: Genes, recurrent: bool) -> NDArray[np.bool_]:
+    """Return the slots that hold a neuron or whose memory is read, of the shape of `active`."""
+    if not recurrent:
+        return genes.active.copy()
+    first_hidden, max_hidden, _ = dimensions(genes)
+    # An empty slot's memory is 0, which still counts in a distance or a product.
+    is_read = live_links(genes)[:, :, first_hidden - max_hidden : first_hidden].any(axis=1)
+    return np.asarray(genes.active | is_read)
+
+
+def needed_neurons(genes: Genes, recurrent: bool) -> NDArray[np.bool_]:
+    """Return the neurons that reach an output, at once or later, of the shape of `gain`."""
+    first_hidden, max_hidden, _ = dimensions(genes)
+    live = live_links(genes)
+    reads = live[:, :, first_hidden:]
+    if recurrent:
+        remembers = live[:, :, first_hidden - max_hidden : first_hidden]
+        reads = reads | (remembers & genes.active[:, None])
+    needed = np.zeros(genes.gain.shape, bool)
+    needed[:, max_hidden:] = True
+    while (found := (reads & needed[:, :, None]).any(axis=1) & ~needed[:, :max_hidden]).any():
+        needed[:, :max_hidden] |= found
+    return needed
 
 
 @functools.lru_cache

@@ -20,9 +20,12 @@ from neurodiverse.network.genes import (
     empty_like,
     join_genes,
     live_links,
+    needed_neurons,
 )
-from neurodiverse.network.scaling import Numbers, Scaling
-from neurodiverse.network.steps import Stepper, predict_sequences
+from neurodiverse.network.scaling import Doubles, Numbers, Scaling
+from neurodiverse.network.steps import Stepper, blank_steps, predict_sequences
+
+_LARGEST_GENE = float(np.finfo(np.float32).max)
 
 
 class _Networks:
@@ -31,6 +34,7 @@ class _Networks:
     _recurrent = False
     _scaling: Scaling | None = None
     _scalings: tuple[Scaling | None, ...] = ()  # each network's, if they differ
+    _stepper: Stepper | None = None
 
     def __init__(self, genes: Genes, recurrent: bool, scaling: Scaling | None) -> None:
         check_layout(genes)
@@ -93,6 +97,12 @@ class _Networks:
             outputs = predict(self.genes, inputs)
         return self._scaling.unscale_outputs(outputs) if self._scaling else outputs
 
+    def _start_steps(self) -> Stepper:
+        steps = blank_steps(self.genes, self.n_inputs, 1, self.scalings)
+        stepper = Stepper(steps, self._dtype, isinstance(self, Network))
+        self._stepper = self._stepper or stepper  # another thread may have been first
+        return self._stepper
+
     def __getstate__(self) -> dict[str, Any]:
         # Another process may lack the user's functions, or have them under other numbers.
         carried = {
@@ -101,7 +111,7 @@ class _Networks:
             for number, function in enumerate(registry)
             if function.recipe and number in getattr(self.genes, gene)
         }
-        return vars(self) | {"carried": carried}
+        return vars(self) | {"carried": carried, "_stepper": None}  # a stepper holds addresses
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         carried = state.pop("carried", {})
@@ -125,8 +135,6 @@ class Network(_Networks):
     scaling : Scaling, optional
         Such as ``problem.scaling`` of a `Supervised`.
     """
-
-    _stepper: Stepper | None = None
 
     def __init__(
         self, genes: Genes, recurrent: bool = False, scaling: Scaling | None = None
@@ -186,17 +194,86 @@ class Network(_Networks):
         array of shape (n_outputs,)
             Of the same dtype as from `predict`.
         """
-        if self._stepper is None:
-            self._stepper = Stepper(self.genes, self.n_inputs, self.scaling, self._dtype)
-        return self._stepper.step(x)
+        return (self._stepper or self._start_steps()).step(x)
 
     def reset(self) -> None:
         """Forget the steps so far."""
         if self._stepper is not None:
             self._stepper.reset()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_stepper": None}  # it holds addresses
+    def to_vector(self) -> Doubles:
+        """Return the numbers that shape the outputs as one vector, for an optimiser to tune.
+
+        It holds the weights of the live links, then the centres of those whose neuron's activation
+        reads them, the gains of the neurons that have links, the biases, and the shapes of the
+        neurons whose output function reads them. Each group goes neuron by neuron, hidden ones
+        first, and a neuron's links go in the order of their sources. Neurons that reach no output
+        are left out.
+
+        Returns
+        -------
+        float64 array of shape (n_numbers,)
+
+        See Also
+        --------
+        with_vector : The way back.
+        """
+        groups = [getattr(self.genes, gene)[0][used] for gene, used in self._tunable().items()]
+        return np.concatenate(groups, dtype=np.float64)
+
+    def with_vector(self, vector: ArrayLike) -> "Network | Population":
+        """Return a copy with other numbers, or a population with a copy for each row of them.
+
+        Links, functions, recurrence and scaling stay as they are. Genes are float32, so numbers
+        are rounded to about 7 digits, and clipped at 3.4e38. Finite differences therefore need
+        steps of about 1e-3: SciPy's default of 1e-8 changes nothing.
+
+        Parameters
+        ----------
+        vector : array-like of shape (n_numbers,) or (n_networks, n_numbers)
+            Finite numbers, in the order of `to_vector`.
+
+        Returns
+        -------
+        Network, or Population for a matrix
+
+        Examples
+        --------
+        >>> import numpy as np, neurodiverse as nd
+        >>> xor = nd.Supervised([[-1, -1], [-1, 1], [1, -1], [1, 1]], [0, 1, 1, 0])
+        >>> network = nd.evolve(xor, random_state=0).best
+        >>> vector = network.to_vector()
+        >>> noise = np.random.default_rng(0).normal(scale=0.1, size=(20, len(vector)))
+        >>> xor.evaluate(network.with_vector(vector + noise)).shape
+        (20,)
+        """
+        tunable, numbers = self._tunable(), as_floats("vector", vector, np.float64)
+        ends = np.cumsum([used.sum() for used in tunable.values()])
+        if numbers.ndim > 2 or numbers.shape[-1] != ends[-1]:
+            raise ValueError(
+                f"vector must have shape ({ends[-1]},) as from to_vector(), or "
+                f"(n_networks, {ends[-1]}), not {numbers.shape}."
+            )
+        rows = np.atleast_2d(numbers)
+        if len(rows):
+            rows = as_matrix("vector", rows, np.float64).clip(-_LARGEST_GENE, _LARGEST_GENE)
+        genes = self.genes.map(lambda array: array.repeat(len(rows), axis=0))
+        for (gene, used), group in zip(tunable.items(), np.hsplit(rows, ends[:-1]), strict=True):
+            getattr(genes, gene)[:, used] = group
+        kind = Network if numbers.ndim == 1 else Population
+        return kind(genes, self.recurrent, self.scaling)
+
+    def _tunable(self) -> dict[str, NDArray[np.bool_]]:
+        """Return which items of each numeric gene are in the vector."""
+        neurons = needed_neurons(self.genes, self.recurrent)[0]
+        links = live_links(self.genes)[0] & neurons[:, None]
+        return {
+            "weight": links,
+            "centre": links & ACTIVATIONS.reads_extra[self.genes.activation[0], None],
+            "gain": links.any(axis=1),
+            "bias": neurons,
+            "shape": neurons & OUTPUTS.reads_extra[self.genes.output[0]],
+        }
 
     def _pair(self, neuron: int) -> tuple[str, str]:
         activation, output = self.genes.activation[0, neuron], self.genes.output[0, neuron]
@@ -351,12 +428,57 @@ class Population(_Networks):
         as_matrix("X", inputs.reshape(-1, inputs.shape[2]), self._dtype)
         return self._predict(inputs, lengths)
 
+    def step(self, X: ArrayLike) -> Numbers:
+        """Run every network on one row, in one call. Recurrent ones remember until `reset`.
+
+        A network whose row is not finite, as when its simulation has diverged, gets NaN for
+        outputs and keeps the memory that it had. Copies, items, slices and pickles of a population
+        start with no memory.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_networks, n_inputs) or (n_inputs,)
+            A row for each network, or one for all.
+
+        Returns
+        -------
+        array of shape (n_networks, n_outputs)
+            Of the same dtype as from `predict`.
+        """
+        return (self._stepper or self._start_steps()).step(X)
+
+    def reset(self, which: ArrayLike | None = None) -> None:
+        """Forget the steps so far.
+
+        Parameters
+        ----------
+        which : array-like of int, or of bool with shape (n_networks,), optional
+            The positions of the networks that forget, or a mask of them. By default all do.
+        """
+        networks = slice(None) if which is None else _positions(which, len(self))
+        if self._stepper is not None:
+            self._stepper.reset(networks)
+
     def _predict(self, inputs: NDArray[Any], lengths: ArrayLike | None) -> Numbers:
         if not self.is_mixed:
             return super()._predict(inputs, lengths)
         return self.map_by_scaling(
             lambda part, at: part.predict(inputs[at] if len(inputs) > 1 else inputs[0], lengths)
         )
+
+
+def _positions(which: ArrayLike, n_networks: int) -> Indices:
+    """Interpret positions or a mask, which NumPy would take in more shapes than make sense."""
+    index = np.asarray(masked_as_nan(which))
+    if index.dtype == bool and index.shape == (n_networks,):
+        return np.flatnonzero(index)
+    is_whole = index.ndim <= 1 and (index.dtype.kind in "iu" or not index.size)
+    if is_whole and ((-n_networks <= index) & (index < n_networks)).all():
+        return index.astype(np.intp)
+    raise ValueError(
+        f"which must be positions among the {n_networks} networks, or a boolean for each, "
+        f"not {which!r:.200}."
+    )
 
 
 def _joinable(networks: Iterable[Network | Population]) -> Sequence[Network | Population]:

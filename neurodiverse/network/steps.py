@@ -5,6 +5,7 @@ The lanes of its tile are separate sequences or episodes.
 """
 
 import threading
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ from neurodiverse.simd import (
     store,
 )
 
+_DONE, _NOT_FINITE, _UNKNOWN_FUNCTION = range(3)  # how a step can end
+
 
 class Steps(NamedTuple):
     """Some networks between two steps."""
@@ -35,23 +38,34 @@ class Steps(NamedTuple):
     tiles: Floats  # (n_networks, n_values, WIDTH)
     inputs: Doubles  # (n_networks, n_lanes, n_inputs), without the memory
     outputs: Doubles  # (n_networks, n_lanes, n_outputs)
-    scaling: Doubles  # (2, n_inputs + n_outputs): centres and scales; or no rows
+    # The centres and the scales, of shape (0, 1 or n_networks, 2, n_inputs + n_outputs).
+    scalings: Doubles
 
 
-def blank_steps(genes: Genes, n_inputs: int, n_lanes: int, scaling: Scaling | None = None) -> Steps:
+def blank_steps(
+    genes: Genes, n_inputs: int, n_lanes: int, scalings: Sequence[Scaling | None] = ()
+) -> Steps:
     """Return networks before their first step, each with at most `WIDTH` lanes."""
-    n_networks, table = len(genes.active), np.zeros((0, 0))
-    if scaling:
-        centres = scaling.input_centre + scaling.output_centre
-        table = np.array([centres, scaling.input_scale + scaling.output_scale], np.float64)
+    n_networks, n_outputs = len(genes.active), dimensions(genes)[2]
     return Steps(
         genes,
         blank_plan(genes),
         aligned_zeros(n_networks, count_values(genes), WIDTH),
         np.zeros((n_networks, n_lanes, n_inputs)),
-        np.zeros((n_networks, n_lanes, dimensions(genes)[2])),
-        table,
+        np.zeros((n_networks, n_lanes, n_outputs)),
+        _scaling_table(scalings, n_inputs + n_outputs),
     )
+
+
+def _scaling_table(scalings: Sequence[Scaling | None], n_columns: int) -> Doubles:
+    """Tabulate each network's scaling; only one if they share it, and none if that is None."""
+    if scalings and scalings.count(scalings[0]) == len(scalings):
+        scalings = scalings[:1] if scalings[0] else []
+    table = np.tile([[0.0], [1.0]], (len(scalings), 1, n_columns))
+    for rows, one in zip(table, scalings, strict=True):
+        if one:
+            rows[:] = one.input_centre + one.output_centre, one.input_scale + one.output_scale
+    return table
 
 
 def example_steps() -> Steps:
@@ -60,15 +74,24 @@ def example_steps() -> Steps:
     counts = np.zeros((1, 1), np.int32)
     plan = Plan(addresses, addresses, addresses, counts, counts, counts[None])
     doubles = np.zeros((1, 1, 1))
-    return Steps(blank_genes(1, 1, 1, 1), plan, floats, doubles, doubles, doubles[0])
+    return Steps(blank_genes(1, 1, 1, 1), plan, floats, doubles, doubles, doubles)
 
 
 @inline
 def _scale_input(steps: Steps, network: int, lane: int, column: int) -> np.float32:
     x = steps.inputs[network, lane, column]
-    if len(steps.scaling):
-        x = (x - steps.scaling[0, column]) / steps.scaling[1, column]
+    if len(steps.scalings):
+        own = min(network, len(steps.scalings) - 1)
+        x = (x - steps.scalings[own, 0, column]) / steps.scalings[own, 1, column]
     return np.float32(x)
+
+
+@inline
+def _unscale_output(steps: Steps, network: int, output: int, y: float) -> float:
+    if len(steps.scalings):
+        own, column = min(network, len(steps.scalings) - 1), steps.inputs.shape[2] + output
+        y = y * steps.scalings[own, 1, column] + steps.scalings[own, 0, column]
+    return y
 
 
 @helper
@@ -87,9 +110,7 @@ def advance(steps: Steps, network: int) -> None:
     for lane in range(n_lanes):
         for output in range(n_outputs):
             y = np.float64(tile[first_hidden + max_hidden + output, lane])
-            if len(steps.scaling):
-                y = y * steps.scaling[1, n_inputs + output] + steps.scaling[0, n_inputs + output]
-            steps.outputs[network, lane, output] = y
+            steps.outputs[network, lane, output] = _unscale_output(steps, network, output, y)
 
 
 def predict_sequences(genes: Genes, inputs: Floats, lengths: Indices) -> Floats:
@@ -140,45 +161,96 @@ def _copy(target: Numbers, source: Numbers) -> None:
 
 
 class Stepper:
-    """One network's steps, called from Python with as little delay as can be."""
+    """Networks' steps, called from Python with as little delay as can be.
 
-    def __init__(self, genes: Genes, n_inputs: int, scaling: Scaling | None, dtype: type) -> None:
-        self._steps = blank_steps(genes, n_inputs, 1, scaling)
+    Parameters
+    ----------
+    steps : Steps
+        With one lane.
+    dtype : type
+        That of the outputs.
+    is_single : bool
+        Whether this is a `Network`, whose rows have no axis for networks and must be finite.
+    """
+
+    def __init__(self, steps: Steps, dtype: type, is_single: bool) -> None:
+        self._steps, self._parcel, self._is_single = steps, _wrap(steps), is_single
         self._dtype: np.dtype[np.floating] = np.dtype(dtype)
-        self._inputs: Doubles = self._steps.inputs[0, 0]
-        self._outputs: Doubles = self._steps.outputs[0, 0]
-        self._parcel = _wrap(self._steps)
+        networks = 0 if is_single else slice(None)
+        self._inputs: Doubles = steps.inputs[networks, 0]
+        self._outputs: Doubles = steps.outputs[networks, 0]
+        self._shapes = self._inputs.shape, self._inputs.shape[-1:]
         self._lock = threading.Lock()  # all callers share the arrays
 
     def step(self, x: ArrayLike) -> Numbers:
-        """Return the outputs for one row of inputs."""
+        """Return the outputs for a row of inputs for each network, or one for all."""
+        try:
+            rows = as_row(x)
+        except (TypeError, ValueError):
+            raise ValueError(self._complaint(x)) from None
+        if rows.shape not in self._shapes:
+            raise ValueError(self._complaint(x, rows.shape))
         with self._lock:
-            try:
-                self._inputs[...] = row = as_row(x)
-                fits = len(row) == len(self._inputs)
-            except (TypeError, ValueError):
-                fits = False
-            if fits and _step(self._parcel):
-                return self._outputs.astype(self._dtype)
-        kind = NotFiniteError if fits else ValueError
-        raise kind(f"x must be finite numbers of shape {self._inputs.shape}, not {x!r}.")
+            self._inputs[...] = rows
+            if (outcome := _step(self._parcel)) and self._has_failed(outcome):
+                raise NotFiniteError(self._complaint(x))
+            return self._outputs.astype(self._dtype)
 
-    def reset(self) -> None:
-        """Clear the memory."""
+    def reset(self, networks: Indices | slice = slice(None)) -> None:
+        """Clear the memory of some networks."""
         with self._lock:
-            self._steps.tiles.fill(0)
+            self._steps.tiles[networks] = 0
+
+    def _has_failed(self, outcome: int) -> bool:
+        if outcome == _UNKNOWN_FUNCTION:  # it may have been registered since the plan was made
+            self._steps = self._steps._replace(plan=blank_plan(self._steps.genes))
+            self._parcel = _wrap(self._steps)
+            outcome = _step(self._parcel)
+        return outcome == _NOT_FINITE and self._is_single
+
+    def _complaint(self, x: object, shape: tuple[int, ...] | None = None) -> str:
+        each, shared = self._shapes
+        if self._is_single:
+            return f"x must be finite numbers of shape {shared}, not {x!r}."
+        return (
+            f"X must be numbers of shape {each}, a row for each network, or of shape {shared}, "
+            f"one row for all, not {f'{x!r:.200}' if shape is None else f'of shape {shape}'}."
+        )
 
 
 _wrap, _unwrap = packaging(example_steps())
 
 
 @kernel
-def _step(parcel: Parcel) -> bool:
+def _step(parcel: Parcel) -> int:
+    """Advance the networks whose inputs are finite, and give the others NaN for outputs."""
     steps = _unwrap(parcel)
-    for column in range(steps.inputs.shape[2]):
-        if not np.isfinite(_scale_input(steps, 0, 0, column)):
-            return False
-    mode = flush_denormals()
-    advance(steps, 0)
+    if not _knows_functions(steps.genes, steps.plan):
+        return _UNKNOWN_FUNCTION
+    mode, outcome = flush_denormals(), _DONE
+    first_hidden, max_hidden, n_outputs = dimensions(steps.genes)
+    for network in range(len(steps.inputs)):
+        is_finite = True
+        for column in range(steps.inputs.shape[2]):
+            is_finite &= np.isfinite(_scale_input(steps, network, 0, column))
+        if is_finite:
+            for slot in range(max_hidden):  # one that was emptied in place must emit 0
+                steps.tiles[network, first_hidden + slot, 0] = 0
+            advance(steps, network)
+        else:
+            outcome = _NOT_FINITE
+            for output in range(n_outputs):
+                steps.outputs[network, 0, output] = np.nan
     restore_denormals(mode)
+    return outcome
+
+
+@inline
+def _knows_functions(genes: Genes, plan: Plan) -> bool:
+    """Check the function numbers, which may have been edited in place."""
+    for network in range(genes.gain.shape[0]):
+        for neuron in range(genes.gain.shape[1]):
+            activation, output = genes.activation[network, neuron], genes.output[network, neuron]
+            if not (0 <= activation < len(plan.activations) and 0 <= output < len(plan.outputs)):
+                return False
     return True

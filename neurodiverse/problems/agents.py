@@ -106,7 +106,7 @@ def blank_agents(
     actions: Choice | Range,
 ) -> Agents:
     """Return agents at the start of their episodes."""
-    steps = blank_steps(networks.genes, observations.centre.size, n_episodes, networks.scaling)
+    steps = blank_steps(networks.genes, observations.centre.size, n_episodes, networks.scalings)
     return _agents(steps, observations, actions)
 
 
