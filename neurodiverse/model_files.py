@@ -16,7 +16,7 @@ from neurodiverse.network import Network
 from neurodiverse.problems.policy import Policy
 from neurodiverse.saving.networks import NetworkFile
 from neurodiverse.saving.policies import PolicyFile
-from neurodiverse.storage import canonical, check_size, read_sealed, seal, write_atomically
+from neurodiverse.storage import canonical, read_document, write_document
 
 _KIND, _FORMAT = "model", 2
 MAX_BYTES = 256_000_000
@@ -62,9 +62,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     with refusing(f"Cannot save to {path}"):
         body = record.store(model)
         record.model_validate_json(canonical(body)).restore()
-        content = seal(_KIND, _FORMAT, body)
-    check_size(path, len(content), MAX_BYTES)
-    write_atomically(path, content)
+    write_document(path, _KIND, _FORMAT, body, max_bytes=MAX_BYTES)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -87,7 +85,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     OSError
         If it is missing or cannot be read.
     """
-    body = read_sealed(Path(path), _KIND, _FORMAT, MAX_BYTES)
+    body = read_document(Path(path), _KIND, _FORMAT, max_bytes=MAX_BYTES)
     invalid = f"{path} is not a valid model"
     with refusing(invalid):
         file = _BODY.validate_json(body)

@@ -1,4 +1,4 @@
-"""Files that are never half written, and JSON documents that say which format they are in."""
+"""The one way to write files, never half of one, and JSON documents that name their format."""
 
 import hashlib
 import json
@@ -18,9 +18,15 @@ PARTIAL = ".partial"
 
 _WAITS = [0.01 * 2**attempt for attempt in range(9)]  # seconds; five in all
 
+_END = 2**16  # bytes at each end of a file, which hold all but the body
+_KIND_FIELD = re.compile(rb'"neurodiverse"\s*:\s*"(\w+)"')
 
-def write_atomically(path: Path, content: str | bytes) -> None:
-    """Replace a file in one step, so that a reader finds the old content or the new."""
+
+def write_atomically(path: Path, content: str | bytes, *, overwrite: bool = True) -> None:
+    """Write a file in one step, so that a reader finds the old content or the new.
+
+    Without `overwrite` an existing file stays, so that of several writers the first one wins.
+    """
     with _partial_file(path) as partial:
         with partial.open("wb") as file:
             if path.exists():  # a private file must stay so
@@ -28,19 +34,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
-        _replace(partial, path.resolve())
-
-
-def _replace(source: Path, target: Path) -> None:
-    """Rename a file. Windows refuses while another program has either one open, so wait for it."""
-    for seconds in _WAITS:
-        try:
-            source.replace(target)
-        except PermissionError:
-            time.sleep(seconds)
-        else:
-            return
-    source.replace(target)
+        (_replace if overwrite else _create)(partial, path.resolve())
 
 
 def prepare_to_write(path: Path) -> None:
@@ -52,9 +46,54 @@ def prepare_to_write(path: Path) -> None:
                 leftover.unlink(missing_ok=True)
 
 
+def write_document(
+    path: Path,
+    kind: str,
+    version: int,
+    body: Any,
+    *,
+    max_bytes: float = math.inf,
+    overwrite: bool = True,
+) -> None:
+    """Write JSON with its kind, its format version and a checksum, laid out for reading."""
+    checksum = digest(canonical(body))
+    document = {"neurodiverse": kind, "format": version, "sha256": checksum, "body": body}
+    content = f"{_lay_out(document)}\n".encode()
+    _check_size(path, len(content), max_bytes)
+    write_atomically(path, content, overwrite=overwrite)
+
+
+def read_document(
+    path: Path, kind: str, version: int, *, max_bytes: float = math.inf, needs_checksum: bool = True
+) -> str:
+    """Return the body, as JSON text, of a document of this kind in this version or an earlier one.
+
+    A checksum must match if it is there, whether or not one is needed.
+    """
+    _check_size(path, path.stat().st_size, max_bytes)
+    document = _read_envelope(path, kind, version)
+    try:
+        body = canonical(document["body"])
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged: {error}.") from None
+    if (needs_checksum or "sha256" in document) and digest(body) != document.get("sha256"):
+        raise ValueError(f"{path} was edited or damaged: its checksum does not match.")
+    return body
+
+
+def canonical(body: Any) -> str:
+    """Spell JSON in the one way that checksums are taken of."""
+    return json.dumps(body, allow_nan=False, sort_keys=True, separators=(",", ":"))
+
+
+def digest(content: str | bytes) -> str:
+    """Return a SHA-256 digest in hexadecimal."""
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+
+
 @contextmanager
 def _partial_file(path: Path) -> Iterator[Path]:
-    refuse_special(path)
+    _refuse_special(path)
     partial = path.resolve().with_name(_partial_name(path, uuid.uuid4().hex))
     try:
         try:
@@ -69,65 +108,41 @@ def _partial_name(path: Path, writer: str) -> str:
     return f".{digest(os.fsencode(path.resolve().name))[:16]}-{writer}{PARTIAL}"
 
 
-def refuse_special(path: Path) -> None:
+def _replace(source: Path, target: Path) -> None:
+    """Rename a file. Windows refuses while another program has either one open, so wait for it."""
+    for seconds in _WAITS:
+        try:
+            source.replace(target)
+        except PermissionError:
+            time.sleep(seconds)
+        else:
+            return
+    source.replace(target)
+
+
+def _create(source: Path, target: Path) -> None:
+    """Give a file a second name, unless that is taken. A rename would replace the other file."""
+    with suppress(FileExistsError):
+        try:
+            target.hardlink_to(source)
+        except OSError:  # FAT and some network drives have no links
+            with target.open("xb") as file:
+                file.write(source.read_bytes())
+
+
+def _refuse_special(path: Path) -> None:
     """Refuse a path at which there is something other than a file."""
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is a folder or a device, not a file.")
 
 
-def digest(content: str | bytes) -> str:
-    """Return a SHA-256 digest in hexadecimal."""
-    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
-
-
-_END = 2**16  # bytes at each end of a file, which hold all but the body
-_KIND_FIELD = re.compile(rb'"neurodiverse"\s*:\s*"(\w+)"')
-
-
-def canonical(body: Any) -> str:
-    """Spell JSON in the one way that checksums are taken of."""
-    return json.dumps(body, allow_nan=False, sort_keys=True, separators=(",", ":"))
-
-
-def write_document(path: Path, kind: str, version: int, body: Any) -> None:
-    """Write JSON that `read_document` can tell from any other."""
-    document = {"neurodiverse": kind, "format": version, "body": body}
-    write_atomically(path, json.dumps(document, allow_nan=False) + "\n")
-
-
-def read_document(path: Path, kind: str, version: int) -> Any:
-    """Return the body of a document of this kind, in this format version or an earlier one."""
-    return _read_envelope(path, kind, version)["body"]
-
-
-def seal(kind: str, version: int, body: Any) -> bytes:
-    """Return a document with a checksum, laid out for reading, that `read_sealed` opens."""
-    checksum = digest(canonical(body))
-    document = {"neurodiverse": kind, "format": version, "sha256": checksum, "body": body}
-    return f"{_lay_out(document)}\n".encode()
-
-
-def read_sealed(path: Path, kind: str, version: int, max_bytes: float = math.inf) -> str:
-    """Return the body of a sealed document as JSON text, if it is as it was written."""
-    check_size(path, path.stat().st_size, max_bytes)
-    document = _read_envelope(path, kind, version)
-    try:
-        body = canonical(document["body"])
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is damaged: {error}.") from None
-    if digest(body) != document.get("sha256"):
-        raise ValueError(f"{path} was edited or damaged: its checksum does not match.")
-    return body
-
-
-def check_size(path: Path, n_bytes: int, max_bytes: float) -> None:
-    """Refuse a file that is too large."""
+def _check_size(path: Path, n_bytes: int, max_bytes: float) -> None:
     if n_bytes > max_bytes:
         raise ValueError(f"{path} is too large: {n_bytes:,} bytes pass the limit of {max_bytes:,}.")
 
 
 def _read_envelope(path: Path, kind: str, version: int) -> dict[str, Any]:
-    refuse_special(path)
+    _refuse_special(path)
     refusal = f"{path} is damaged, or is not a neurodiverse {kind} file"
     if path.stat().st_size > 2 * _END:
         kinds = _kinds_at_ends(path)

@@ -14,7 +14,7 @@ from deap import tools
 import neurodiverse as nd
 from neurodiverse.evolution import checkpoint
 from neurodiverse.evolution.checkpoint import Snapshot
-from neurodiverse.storage import canonical, seal
+from neurodiverse.storage import canonical, write_document
 from tests.networks import same_genes
 
 ROOT = Path(__file__).parents[1]
@@ -222,7 +222,7 @@ def test_any_other_file_is_refused_and_kept(path, damage, message):
 def test_a_right_checksum_does_not_excuse_a_wrong_structure(path, edit, message):
     run(path)
     edit(body := json.loads(path.read_bytes())["body"])
-    path.write_bytes(seal("checkpoint", 1, body))
+    write_document(path, "checkpoint", 1, body)
     with pytest.raises(ValueError, match=f"run.json.*{message}"):
         run(path)
 

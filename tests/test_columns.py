@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from neurodiverse.tables import Encoding, as_frame
-from neurodiverse.tables.calendar import calendar_fields
+from neurodiverse.tables.dates import calendar_fields
 
 
 def encoded(training, other=None):

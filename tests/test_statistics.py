@@ -3,10 +3,15 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from neurodiverse.study.analysis import analyse
 from neurodiverse.study.datasets import load_dataset
-from neurodiverse.study.findings import judge_findings
-from neurodiverse.study.statistics import holm, margin, paired_p_value, with_convergence
+from neurodiverse.study.statistics import (
+    analyse,
+    holm,
+    judge_findings,
+    margin,
+    paired_p_value,
+    with_convergence,
+)
 
 
 def test_independent_runs_get_the_ordinary_t_test(rng):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import neurodiverse as nd
-from neurodiverse.storage import read_document, read_sealed, seal, write_atomically
+from neurodiverse.storage import read_document, write_atomically, write_document
 
 
 @pytest.fixture
@@ -88,9 +88,8 @@ def test_a_large_file_of_another_kind_is_refused_unread(tmp_path, problem, head,
         nd.evolve(problem, checkpoint=path)
     tracemalloc.start()
     try:
-        for read in (read_document, read_sealed):
-            with pytest.raises(ValueError, match=message):
-                read(path, "checkpoint", 1)
+        with pytest.raises(ValueError, match=message):
+            read_document(path, "checkpoint", 1)
         assert tracemalloc.get_traced_memory()[1] < 1_000_000
     finally:
         tracemalloc.stop()
@@ -99,6 +98,14 @@ def test_a_large_file_of_another_kind_is_refused_unread(tmp_path, problem, head,
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_large_document_opens_in_any_order_of_its_keys(tmp_path, encoding):
     body = {"neurodiverse": "other", "text": "x" * 300_000}
-    for fields in itertools.permutations(json.loads(seal("model", 1, body)).items()):
-        (path := tmp_path / "large").write_text(json.dumps(dict(fields), indent=2), encoding)
-        assert json.loads(read_sealed(path, "model", 1)) == body
+    write_document(path := tmp_path / "large", "model", 1, body)
+    for fields in itertools.permutations(json.loads(path.read_bytes()).items()):
+        path.write_text(json.dumps(dict(fields), indent=2), encoding)
+        assert json.loads(read_document(path, "model", 1)) == body
+
+
+def test_a_checksum_that_is_not_needed_must_still_match(tmp_path):
+    write_document(path := tmp_path / "trial", "trial", 1, [0.25])
+    path.write_text(path.read_text().replace("0.25", "0.5"))
+    with pytest.raises(ValueError, match="checksum"):
+        read_document(path, "trial", 1, needs_checksum=False)

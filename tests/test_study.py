@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 
 from neurodiverse.cli import main
-from neurodiverse.study import folder, runner
+from neurodiverse.study import runner
 from neurodiverse.study.datasets import BUILT_IN, double_spiral, load_csv, load_dataset
-from neurodiverse.study.trial import run_trial
+from neurodiverse.study.runner import run_trial
 
 SMALL = ["--dataset", "xor", "IRIS", "--condition", "All", "--condition", "jsi", "--runs", "2"]
 
@@ -108,28 +108,28 @@ def test_a_folder_of_format_1_continues_on_its_table(tmp_path):
 
 @pytest.mark.parametrize("has_links", [True, False])
 def test_of_two_studies_that_start_together_one_gets_the_folder(tmp_path, monkeypatch, has_links):
-    write = folder.write_document
+    write = runner.write_document
 
-    def let_another_in_first(*arguments):
-        monkeypatch.setattr(folder, "write_document", write)
-        folder.Folder(tmp_path, {"seed": 1})
-        write(*arguments)
+    def let_another_in_first(*arguments, **options):
+        monkeypatch.setattr(runner, "write_document", write)
+        runner._Folder(tmp_path, {"seed": 1})
+        write(*arguments, **options)
 
     def refuse_to_link(*_):
         raise OSError(errno.EPERM, "no links on this drive")
 
-    monkeypatch.setattr(folder, "write_document", let_another_in_first)
+    monkeypatch.setattr(runner, "write_document", let_another_in_first)
     if not has_links:
         monkeypatch.setattr(Path, "hardlink_to", refuse_to_link)
     with pytest.raises(ValueError, match="seed 1, not 0"):
-        folder.Folder(tmp_path, {"seed": 0})
+        runner._Folder(tmp_path, {"seed": 0})
     assert sorted(path.name for path in tmp_path.iterdir()) == ["settings.json", "trials"]
 
 
 def test_a_study_keeps_out_of_a_folder_that_another_made_anew(tmp_path):
-    first = folder.Folder(tmp_path / "out", {"seed": 0})
+    first = runner._Folder(tmp_path / "out", {"seed": 0})
     shutil.rmtree(tmp_path / "out")
-    second = folder.Folder(tmp_path / "out", {"seed": 1})
+    second = runner._Folder(tmp_path / "out", {"seed": 1})
     with pytest.raises(ValueError, match="seed 1, not 0"):
         first.save(0, 0, [])
     assert second.load(0, 0) is None

@@ -19,8 +19,8 @@ from neurodiverse.export.networks import as_term, run_genes, without_overflow
 from neurodiverse.export.terms import Mark, Term, is_term
 from neurodiverse.network import Network
 from neurodiverse.tables import Column
-from neurodiverse.tables.calendar import calendar_fields, calendar_inputs
 from neurodiverse.tables.columns import Scaler
+from neurodiverse.tables.dates import calendar_fields, calendar_inputs
 from neurodiverse.tables.encoding import Role, is_known, standardise
 
 

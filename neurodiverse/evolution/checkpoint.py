@@ -35,7 +35,7 @@ from neurodiverse.evolution.state import Result
 from neurodiverse.functions import REGISTRIES
 from neurodiverse.network import Genes, Population
 from neurodiverse.problems import BlackBox, Supervised, threaded
-from neurodiverse.storage import digest, prepare_to_write, read_sealed, seal, write_atomically
+from neurodiverse.storage import digest, prepare_to_write, read_document, write_document
 
 _KIND, _FORMAT = "checkpoint", 2
 _REST = 20  # times as long as a write took must pass before the next
@@ -87,14 +87,14 @@ class Checkpoint:
     def _write(self, state: Result) -> None:
         start = time.monotonic()
         try:
-            write_atomically(self._path, seal(_KIND, _FORMAT, Snapshot.store(self._spelled, state)))
+            write_document(self._path, _KIND, _FORMAT, Snapshot.store(self._spelled, state))
             self._stored_generation = state.generation
         finally:
             now = time.monotonic()
             self._due = now + _REST * (now - start)
 
     def _read(self) -> Result:
-        body, unreadable = read_sealed(self._path, _KIND, _FORMAT), f"Cannot resume {self._path}"
+        body, unreadable = read_document(self._path, _KIND, _FORMAT), f"Cannot resume {self._path}"
         with refusing(unreadable):
             snapshot = Snapshot.model_validate_json(body)
         if not self._settings.is_seeded and "random_state" in snapshot.settings:

@@ -22,7 +22,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from neurodiverse.tables.calendar import Field
+from neurodiverse.tables.dates import Field
 
 Value: TypeAlias = "Term | float"
 

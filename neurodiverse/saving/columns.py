@@ -9,8 +9,8 @@ from pydantic import Field
 
 from neurodiverse.evolution.records import Real, Record, Stored, require, store_number
 from neurodiverse.tables import Column
-from neurodiverse.tables.calendar import Field as CalendarField
 from neurodiverse.tables.columns import Kind, Scaler
+from neurodiverse.tables.dates import Field as CalendarField
 from neurodiverse.tables.dates import parse_dates
 
 # Bounds that fitting never reaches, and within which predicting cannot overflow.

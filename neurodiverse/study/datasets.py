@@ -1,19 +1,125 @@
-"""The study's data sets: the built-in ones, and a user's table."""
+"""The study's data sets, built in or a user's table, and how each run splits their rows."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 from sklearn.datasets import load_diabetes, load_iris
 
 from neurodiverse.checks import check_choice
-from neurodiverse.study.splits import N_FOLDS, TOP, Dataset, Numbers
+from neurodiverse.estimators.sample import stratified_folds
+from neurodiverse.storage import digest
 from neurodiverse.study.table import read_table
+from neurodiverse.tables import Encoding, as_frame
 
-MAX_CLASSES = 50
+Numbers = NDArray[np.floating]
+
+TOP = 0.9
+"""The target of the last class; that of the first is 0."""
+N_FOLDS = 10
+
+_MAX_CLASSES = 50
 _SPIRAL_POINTS = 300
 _SPIRAL_TURNS = 1.5
+
+
+class _Split(NamedTuple):
+    """One run's rows, encoded and scaled by the training rows alone."""
+
+    X_train: Numbers
+    y_train: Numbers
+    X_test: Numbers
+    y_test: Numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Rows whose classes are numeric targets, and the study's settings for them.
+
+    Unless they are cross-validated, they are both training and test set; or else `draw` makes both.
+    """
+
+    name: str
+    description: str
+    X: Numbers | pd.DataFrame
+    y: Numbers
+    is_cross_validated: bool = True
+    draw: Callable[[np.random.Generator], tuple[Numbers, Numbers]] | None = None
+    max_hidden: int = 5
+
+    @property
+    def title(self) -> str:
+        """The name in tables and charts."""
+        return "diabetes (stand-in)" if self.name == "diabetes" else self.name
+
+    @property
+    def n_members(self) -> int:
+        """How many of the best networks are averaged."""
+        return 10 if self.is_cross_validated else 1
+
+    @property
+    def digest(self) -> str:
+        """A fingerprint of the rows."""
+        # Output folders store it, so it must stay as it is: dates count as days since 1970.
+        columns = [
+            (column - pd.Timestamp(0, unit="s")) / pd.Timedelta(days=1)
+            if column.dtype.kind == "M"
+            else column
+            for _, column in pd.DataFrame(self.X).items()
+        ]
+        rows = pd.util.hash_pandas_object(pd.concat(columns, axis=1), index=False).to_numpy()
+        return digest(rows.tobytes() + self.y.tobytes())[:16]
+
+    def split(self, run: int, seed: int) -> _Split:
+        """Return the rows of a run, which are the same under every condition."""
+        if self.is_cross_validated:
+            repeat, fold = divmod(run, N_FOLDS)
+            folds = stratified_folds(self.y, N_FOLDS, np.random.default_rng([seed, repeat]))
+            train, test = ((self.X[rows], self.y[rows]) for rows in (folds != fold, folds == fold))
+        elif self.draw:
+            rng = np.random.default_rng([seed, run])
+            train, test = self.draw(rng), self.draw(rng)
+        else:
+            train = test = self.X, self.y
+        encode = Encoding.learn(as_frame(train[0])).encode
+        return _Split(encode(as_frame(train[0])), train[1], encode(as_frame(test[0])), test[1])
+
+
+def load_dataset(name: str) -> Dataset:
+    """Load a built-in data set."""
+    check_choice("dataset", name.lower(), BUILT_IN)
+    return BUILT_IN[name.lower()]()
+
+
+def load_csv(path: Path, target: str) -> Dataset:
+    """Load a user's table, with its classes spaced evenly from 0 to 0.9."""
+    # Arguments keep the bytes that the locale could not decode, and no file can hold those.
+    stem, target = (
+        text.encode(errors="surrogateescape").decode(errors="replace")
+        for text in (path.stem, target)
+    )
+    table = read_table(path, target)
+    (n_rows, n_features), n_classes = table.features.shape, len(table.labels)
+    if n_rows < N_FOLDS:
+        raise ValueError(f"{path} has {n_rows} rows, but {N_FOLDS} folds need at least {N_FOLDS}.")
+    if not 2 <= n_classes <= (most := min(_MAX_CLASSES, n_rows // 2)):
+        raise ValueError(
+            f"The target must hold from 2 to {most} classes, but column {target!r} has {n_classes} "
+            f"different values in {n_rows} rows."
+        )
+    description = (
+        f"{n_rows} rows of {n_features} features. The classes, spaced evenly from 0 to {TOP}: "
+        f"{', '.join(map('{} ({} rows)'.format, table.labels, np.bincount(table.classes)))}."
+    )
+    if table.left_out:
+        description += f" Left out, as constants, ids or free text: {', '.join(table.left_out)}."
+    name = f"{stem}.csv" if stem.lower() in BUILT_IN else stem
+    return Dataset(name, description, table.features, TOP * table.classes / (n_classes - 1))
 
 
 def double_spiral(n_points: int, turns: float, rng: np.random.Generator) -> tuple[Numbers, Numbers]:
@@ -89,35 +195,3 @@ BUILT_IN: dict[str, Callable[[], Dataset]] = {
     "sonar": _sonar,
     "diabetes": _diabetes,
 }
-
-
-def load_dataset(name: str) -> Dataset:
-    """Load a built-in data set."""
-    check_choice("dataset", name.lower(), BUILT_IN)
-    return BUILT_IN[name.lower()]()
-
-
-def load_csv(path: Path, target: str) -> Dataset:
-    """Load a user's table, with its classes spaced evenly from 0 to 0.9."""
-    # Arguments keep the bytes that the locale could not decode, and no file can hold those.
-    stem, target = (
-        text.encode(errors="surrogateescape").decode(errors="replace")
-        for text in (path.stem, target)
-    )
-    table = read_table(path, target)
-    (n_rows, n_features), n_classes = table.features.shape, len(table.labels)
-    if n_rows < N_FOLDS:
-        raise ValueError(f"{path} has {n_rows} rows, but {N_FOLDS} folds need at least {N_FOLDS}.")
-    if not 2 <= n_classes <= (most := min(MAX_CLASSES, n_rows // 2)):
-        raise ValueError(
-            f"The target must hold from 2 to {most} classes, but column {target!r} has {n_classes} "
-            f"different values in {n_rows} rows."
-        )
-    description = (
-        f"{n_rows} rows of {n_features} features. The classes, spaced evenly from 0 to {TOP}: "
-        f"{', '.join(map('{} ({} rows)'.format, table.labels, np.bincount(table.classes)))}."
-    )
-    if table.left_out:
-        description += f" Left out, as constants, ids or free text: {', '.join(table.left_out)}."
-    name = f"{stem}.csv" if stem.lower() in BUILT_IN else stem
-    return Dataset(name, description, table.features, TOP * table.classes / (n_classes - 1))

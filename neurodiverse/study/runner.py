@@ -1,27 +1,39 @@
-"""Running a study's trials on every core, and continuing an interrupted one."""
+"""Running a study on every core, and continuing an interrupted one.
 
+A *trial* is one split of one data set, evolved under each condition. Worker processes import this
+module to run trials, so it leaves the statistics and the charts to others.
+"""
+
+import json
+import time
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
 from neurodiverse.checks import check_integer
 from neurodiverse.evolution.conditions import CONDITIONS, condition_name
 from neurodiverse.evolution.evolve import evolve
+from neurodiverse.evolution.signature import sample_signature
+from neurodiverse.evolution.toolbox import default_toolbox
+from neurodiverse.network import Population
 from neurodiverse.problems import Supervised
-from neurodiverse.storage import write_atomically
-from neurodiverse.study.datasets import BUILT_IN
-from neurodiverse.study.escaping import for_spreadsheet
-from neurodiverse.study.folder import Folder
-from neurodiverse.study.splits import Dataset
-from neurodiverse.study.trial import Run, run_trial
+from neurodiverse.storage import PARTIAL, read_document, write_atomically, write_document
+from neurodiverse.study.datasets import BUILT_IN, TOP, Dataset, Numbers
 from neurodiverse.study.workers import as_finished
 
-MAX_RUNS = 10_000
+GENERATIONS = 100
+POPULATION_SIZE = 150
+# Refinement makes a network some thirty times as costly.
+REFINED_POPULATION_SIZE = 20
+_REFINEMENT_STEPS = 10
+_MAX_RUNS = 10_000
+_FORMAT = 1  # of the documents in an output folder
 
 
 class Study(NamedTuple):
@@ -45,8 +57,8 @@ class Study(NamedTuple):
         """Check the settings, and put the names in the standard order, each once."""
         check_integer("--runs", n_runs, 1)
         check_integer("--seed", seed, 0)
-        if n_runs > MAX_RUNS:
-            raise ValueError(f"--runs is limited to {MAX_RUNS:,}.")
+        if n_runs > _MAX_RUNS:
+            raise ValueError(f"--runs is limited to {_MAX_RUNS:,}.")
         wanted = {condition_name(name) for name in conditions or CONDITIONS}
         by_name = {dataset.name: dataset for dataset in datasets}
         return cls(
@@ -70,14 +82,33 @@ class Study(NamedTuple):
         }
 
 
+class Run(NamedTuple):
+    """What one condition achieved on one split: a row of ``runs.csv``, and its learning curve."""
+
+    dataset: str
+    condition: str
+    run: int
+    train_mse: float
+    test_mse: float
+    test_accuracy: float
+    baseline_mse: float
+    hidden: int
+    links: int
+    pool: int
+    population: int
+    signature_evaluations: int
+    seconds: float
+    curve: list[float]
+
+
 def run_study(study: Study, out: Path, n_workers: int) -> pd.DataFrame:
     """Run the trials that the folder lacks, write ``runs.csv``, and return a row for each run."""
-    folder = Folder(out, study.settings)
+    folder = _Folder(out, study.settings)
     trials = list(product(range(len(study.datasets)), range(study.n_runs)))
     finished = {trial: runs for trial in trials if (runs := folder.load(*trial))}
     settings = study.conditions, study.seed, study.refine
     jobs = [
-        partial(_work, position, study.datasets[position], run, *settings)
+        partial(_run_numbered_trial, position, study.datasets[position], run, *settings)
         for position, run in trials
         if (position, run) not in finished
     ]
@@ -96,9 +127,121 @@ def run_study(study: Study, out: Path, n_workers: int) -> pd.DataFrame:
     finally:
         rows = [run for trial in sorted(finished) for run in finished[trial]]
         table = pd.DataFrame(rows, columns=Run._fields)
-        written = table.drop(columns="curve").assign(dataset=table["dataset"].map(for_spreadsheet))
+        names = table["dataset"].map(_for_spreadsheet)
+        written = table.drop(columns="curve").assign(dataset=names)
         write_atomically(out / "runs.csv", written.to_csv(index=False))
     return table
+
+
+def run_trial(
+    dataset: Dataset, run: int, conditions: Sequence[str], seed: int, refine: bool = False
+) -> list[Run]:
+    """Evolve under each condition. They share the split, one signature and the seed."""
+    X_train, y_train, X_test, y_test = dataset.split(run, seed)
+    problem = Supervised(X_train, y_train)
+    signature_seed, search_seed = np.random.SeedSequence([seed, run]).spawn(2)
+    functions, size = ("all", REFINED_POPULATION_SIZE) if refine else ("thesis", POPULATION_SIZE)
+    toolbox = default_toolbox()
+    # Real tables are noisy, and overfit the more readily the more inputs they have for each row.
+    decay = problem.n_inputs / problem.n_rows if dataset.is_cross_validated else 0.0
+    toolbox.register("refine", toolbox.refine, steps=_REFINEMENT_STEPS, decay=decay)
+    signature = None
+    if any(CONDITIONS[name].needs_signature for name in conditions):
+        signature = sample_signature(
+            problem, functions=functions, max_hidden=dataset.max_hidden, random_state=signature_seed
+        )
+
+    runs = []
+    for name in conditions:
+        used = signature if CONDITIONS[name].needs_signature else None
+        start = time.perf_counter()
+        result = evolve(
+            problem,
+            condition=name,
+            generations=GENERATIONS,
+            population_size=size,
+            refine=refine,
+            toolbox=toolbox,
+            max_hidden=dataset.max_hidden,
+            functions=functions,
+            signature=used,
+            target_error=0.0,
+            random_state=search_seed,
+        )
+        seconds = time.perf_counter() - start
+        members = result.population[: dataset.n_members]
+        predicted = _predict(members, X_test)
+        runs.append(
+            Run(
+                dataset.name,
+                name,
+                run,
+                train_mse=_mse(_predict(members, X_train), y_train),
+                test_mse=_mse(predicted, y_test),
+                test_accuracy=_accuracy(predicted, y_test, np.unique(y_train)),
+                baseline_mse=_mse(y_train.mean(), y_test),
+                hidden=result.best.n_hidden,
+                links=result.best.n_links,
+                pool=len(result.pool),
+                population=size,
+                signature_evaluations=used.n_evaluations if used else 0,
+                seconds=round(seconds, 4),
+                curve=result.logbook.select("error"),
+            )
+        )
+    return runs
+
+
+class _Folder:
+    """An output folder that is new, empty, or was made with the same settings."""
+
+    def __init__(self, path: Path, settings: dict[str, Any]) -> None:
+        self._path, self._settings, self._claim = path, settings, path / "settings.json"
+        if path.exists() and not path.is_dir():
+            raise ValueError(f"{path} is a file, not a folder; choose another --out.")
+        path.mkdir(parents=True, exist_ok=True)
+        # Listed first: a study that starts meanwhile writes its claim before any other file.
+        has_files = any(entry.suffix != PARTIAL for entry in path.iterdir())
+        if not self._claim.exists():
+            if has_files:
+                raise ValueError(f"{path} holds files, but no study; choose another --out.")
+            # If another study got there first, its settings stay and are checked next.
+            write_document(self._claim, "study", _FORMAT, settings, overwrite=False)
+        self._check_claim()
+        (path / "trials").mkdir(exist_ok=True)
+
+    def load(self, dataset: int, run: int) -> list[Run] | None:
+        """Return a finished trial's runs, given its data set's position in the study."""
+        path = self._trial_path(dataset, run)
+        if not path.exists():
+            return None
+        try:
+            return [Run(**fields) for fields in self._read(path, "trial")]
+        except TypeError:
+            raise ValueError(f"{path} is damaged; delete it to run that trial again.") from None
+
+    def save(self, dataset: int, run: int, runs: list[Run]) -> None:
+        """Keep a finished trial."""
+        self._check_claim()  # the folder may have been deleted, and made again by another study
+        body = [one._asdict() for one in runs]
+        write_document(self._trial_path(dataset, run), "trial", _FORMAT, body)
+
+    def _check_claim(self) -> None:
+        stored = self._read(self._claim, "study")
+        for name, value in self._settings.items():
+            if stored.get(name) != value:
+                raise ValueError(
+                    f"{self._path} holds a study with other settings: {name} "
+                    f"{stored.get(name)}, not {value}. Choose another --out."
+                )
+
+    def _trial_path(self, dataset: int, run: int) -> Path:
+        return self._path / "trials" / f"{dataset}-{run}.json"
+
+    @staticmethod
+    def _read(path: Path, kind: str) -> Any:
+        # The first release wrote these files without a checksum.
+        return json.loads(read_document(path, kind, _FORMAT, needs_checksum=False))
 
 
 def _compile_once(refine: bool) -> None:
@@ -107,7 +250,30 @@ def _compile_once(refine: bool) -> None:
     result.best.predict([[0.0]])
 
 
-def _work(
+def _run_numbered_trial(
     position: int, dataset: Dataset, run: int, *settings: Any
 ) -> tuple[tuple[int, int], list[Run]]:
     return (position, run), run_trial(dataset, run, *settings)
+
+
+def _predict(members: Population, X: Numbers) -> Numbers:
+    """Average the members, none of which may stray further than the targets' range beyond it.
+
+    Without that bound, one far-out test row through a product would swamp a whole column of runs.
+    """
+    outputs = members.predict(X)[:, :, 0].astype(np.float64)
+    return np.asarray(np.nan_to_num(outputs, nan=2 * TOP).clip(-TOP, 2 * TOP).mean(axis=0))
+
+
+def _mse(predicted: Numbers | np.float64, y: Numbers) -> float:
+    return float(np.mean((predicted - y) ** 2))
+
+
+def _accuracy(predicted: Numbers, y: Numbers, targets: Numbers) -> float:
+    nearest = targets[np.abs(predicted[:, None] - targets).argmin(axis=1)]
+    return float(np.mean(nearest == y))
+
+
+def _for_spreadsheet(text: str) -> str:
+    """Stop a spreadsheet from running a cell as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

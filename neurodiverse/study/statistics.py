@@ -1,17 +1,18 @@
-"""The study's measures, confidence intervals and significance tests."""
+"""The study's measures, intervals and significance tests, and the thesis's findings by them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from neurodiverse.evolution.conditions import CONDITIONS
-from neurodiverse.study.splits import N_FOLDS, Dataset, Numbers
-from neurodiverse.study.trial import GENERATIONS
+from neurodiverse.study.datasets import N_FOLDS, Dataset, Numbers
+from neurodiverse.study.runner import GENERATIONS
 
 ALPHA = 0.05
-MEASURES = ("test_mse", "generations")
+_MEASURES = ("test_mse", "generations")
 _RESOLUTION = 1e-6  # errors closer than this differ only by rounding, and tie
 _COMPARISONS = [
     *[(name, "All") for name in CONDITIONS if name != "All"],
@@ -24,6 +25,88 @@ _COMPARISONS = [
     ("JSI-FB", "DSI-FB"),
     ("JSI-S", "DSI-S"),
 ]
+
+_THESIS_CONDITIONS = ("All", "JSI", "DSI", "RBFI", "JSI-R", "JSI-FB", "DSI-R", "DSI-FB")
+# Adamu (2016), tables 5.3 and 5.4. Its spiral and its diabetes data are not ours.
+_THESIS_ERRORS = {
+    "xor": (0.135, 0.076, 0.139, 0.103, 0.145, 0.128, 0.123, 0.127),
+    "iris": (0.071, 0.045, 0.053, 0.073, 0.057, 0.068, 0.064, 0.069),
+    "sonar": (0.195, 0.191, 0.191, 0.199, 0.191, 0.197, 0.191, 0.196),
+}
+
+
+class _Finding(NamedTuple):
+    """A claim about how the first of each pair of conditions compares with the second."""
+
+    claim: str
+    dataset: str
+    pairs: list[tuple[str, str]]
+    expected: Literal["wins", "does not win", "ties"] = "wins"
+    measure: str = "test_mse"
+
+
+_STARTS = ["All", "JSI", "DSI", "RBFI"]
+_SIGNATURES = [(start, other) for start in ("JSI", "DSI") for other in ("All", "RBFI")]
+_AGAINST_ALL = [(start, "All") for start in _STARTS[1:]]
+_ORDERS = [("JSI-R", "JSI-FB"), ("DSI-R", "DSI-FB")]
+_FINDINGS = [
+    _Finding("JSI and DSI beat All and RBFI", "iris", _SIGNATURES),
+    _Finding("JSI and DSI beat All and RBFI", "sonar", _SIGNATURES),
+    _Finding("JSI beats DSI", "xor", [("JSI", "DSI")]),
+    _Finding("No initialisation lowers the error", "spiral", _AGAINST_ALL, "does not win"),
+    _Finding("No initialisation lowers the error", "diabetes", _AGAINST_ALL, "does not win"),
+    _Finding(
+        "JSI and RBFI converge sooner than All",
+        "diabetes",
+        _AGAINST_ALL[::2],
+        "wins",
+        "generations",
+    ),
+    _Finding("DSI converges sooner than All", "spiral", [("DSI", "All")], "wins", "generations"),
+    *(
+        _Finding("Random and fitness-based growth do not differ", dataset, _ORDERS, "ties")
+        for dataset in ("xor", "spiral", "iris", "sonar", "diabetes")
+    ),
+    _Finding("JSI-R beats DSI-R", "spiral", [("JSI-R", "DSI-R")]),
+]
+
+
+class Analysis(NamedTuple):
+    """A data set's runs, their summary by condition, and the tests between conditions."""
+
+    dataset: Dataset
+    runs: pd.DataFrame
+    summary: pd.DataFrame
+    tests: pd.DataFrame
+
+    @property
+    def baseline(self) -> float:
+        """The test error of predicting the training rows' mean."""
+        return float(self.runs["baseline_mse"].mean())
+
+
+def analyse(runs: pd.DataFrame, dataset: Dataset) -> Analysis:
+    """Analyse the runs on one data set; the summary has the thesis's errors where they compare."""
+    own = with_convergence(runs[runs["dataset"] == dataset.name])
+    summary = _summarise(own, dataset)
+    summary["thesis"] = pd.Series(_THESIS_ERRORS.get(dataset.name), _THESIS_CONDITIONS, float)
+    return Analysis(dataset, own, summary, _compare(own, dataset))
+
+
+def judge_findings(analyses: Mapping[str, Analysis]) -> list[tuple[str, str, str, str]]:
+    """Return the claim, data, verdict and evidence of each finding that the study can test."""
+    rows = [
+        row
+        for finding in _FINDINGS
+        if finding.dataset in analyses and (row := _judge(finding, analyses[finding.dataset]))
+    ]
+    generations = pd.DataFrame({name: one.summary["generations"] for name, one in analyses.items()})
+    if len(analyses) > 1 and rows and set(_STARTS) <= set(generations.index):
+        ranks = generations.loc[_STARTS].rank().mean(axis=1)
+        evidence = ", ".join(f"{name} {rank:.1f}" for name, rank in ranks.items())
+        verdict = _verdict(ranks["JSI"] < ranks.drop("JSI").min())
+        rows.append(("JSI converges best overall", "all", verdict, f"mean rank: {evidence}"))
+    return rows
 
 
 def with_convergence(runs: pd.DataFrame) -> pd.DataFrame:
@@ -43,28 +126,17 @@ def with_convergence(runs: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def standard_error(values: Numbers, is_cross_validated: bool) -> float:
-    """Return the standard error of a mean over runs; NaN for a single run.
-
-    Folds share training rows, which Nadeau and Bengio's term makes up for.
-    """
-    if len(values) < 2:
-        return np.nan
-    overlap = 1 / (N_FOLDS - 1) if is_cross_validated else 0
-    return float(np.sqrt(values.var(ddof=1) * (1 / len(values) + overlap)))
-
-
 def margin(values: Numbers, is_cross_validated: bool) -> float:
     """Return half the width of the mean's 95% confidence interval."""
     quantile = stats.t.ppf(1 - ALPHA / 2, len(values) - 1)
-    return float(quantile * standard_error(values, is_cross_validated))
+    return float(quantile * _standard_error(values, is_cross_validated))
 
 
 def paired_p_value(differences: Numbers, is_cross_validated: bool) -> float:
     """Return the two-sided p-value of a paired t-test; equal results give 1."""
     if np.abs(differences).max() < _RESOLUTION:
         return 1.0
-    error = standard_error(differences, is_cross_validated)
+    error = _standard_error(differences, is_cross_validated)
     t = abs(differences.mean()) / error if error > 0 else np.inf
     return float(2 * stats.t.sf(t, len(differences) - 1))
 
@@ -76,11 +148,22 @@ def holm(p_values: Sequence[float]) -> Numbers:
     return np.asarray(stepped.clip(max=1)[np.argsort(order)])
 
 
-def summarise(runs: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
+def _standard_error(values: Numbers, is_cross_validated: bool) -> float:
+    """Return the standard error of a mean over runs; NaN for a single run.
+
+    Folds share training rows, which Nadeau and Bengio's term makes up for.
+    """
+    if len(values) < 2:
+        return np.nan
+    overlap = 1 / (N_FOLDS - 1) if is_cross_validated else 0
+    return float(np.sqrt(values.var(ddof=1) * (1 / len(values) + overlap)))
+
+
+def _summarise(runs: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
     """Return one data set's means and margins, a row for each condition."""
     groups = runs.groupby("condition", sort=False)
     summary = groups.mean(numeric_only=True).drop(columns="run")
-    for measure in (*MEASURES, "test_accuracy"):
+    for measure in (*_MEASURES, "test_accuracy"):
         summary[f"{measure}_margin"] = [
             margin(values.to_numpy(float), dataset.is_cross_validated)
             for _, values in groups[measure]
@@ -88,7 +171,7 @@ def summarise(runs: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
     return summary
 
 
-def compare(runs: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
+def _compare(runs: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
     """Test one data set's conditions against each other; each measure is a family for Holm.
 
     A single run allows no test.
@@ -100,7 +183,7 @@ def compare(runs: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
         the better condition, or "tie".
     """
     rows = []
-    for measure in MEASURES:
+    for measure in _MEASURES:
         by_run = runs.pivot(index="run", columns="condition", values=measure)
         differences = {
             (first, second): (by_run[first] - by_run[second]).to_numpy(float)
@@ -112,3 +195,19 @@ def compare(runs: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
             better = "tie" if p >= ALPHA else first if gaps.mean() < 0 else second
             rows.append((measure, first, second, gaps.mean(), p, better))
     return pd.DataFrame(rows, columns=["measure", "first", "second", "difference", "p", "better"])
+
+
+def _judge(finding: _Finding, analysis: Analysis) -> tuple[str, str, str, str] | None:
+    tests = analysis.tests.set_index(["measure", "first", "second"])["better"].to_dict()
+    winners = [tests.get((finding.measure, *pair)) for pair in finding.pairs]
+    if None in winners:
+        return None
+    wins = sum(winner == first for winner, (first, _) in zip(winners, finding.pairs, strict=True))
+    ties, n = winners.count("tie"), len(winners)
+    holds = {"wins": wins == n, "does not win": wins == 0, "ties": ties == n}[finding.expected]
+    evidence = f"{wins} won, {ties} tied, {n - wins - ties} lost"
+    return finding.claim, analysis.dataset.title, _verdict(holds), evidence
+
+
+def _verdict(holds: bool) -> str:
+    return "held" if holds else "not found"

@@ -22,7 +22,7 @@ from neurodiverse.tables.spelling import (
     parse_numbers,
 )
 
-MAX_BYTES = 100_000_000
+_MAX_BYTES = 100_000_000
 # Given more to choose from, a detector takes a few accented letters for another alphabet.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SEPARATORS = ",;\t|"
@@ -42,9 +42,9 @@ def read_table(path: Path, target: str) -> Table:
     """Read a table whose `target` column holds classes."""
     if not path.is_file():
         raise ValueError(f"There is no file {path}.")
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB.")
-    found = chardet.detect(path.read_bytes(), include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)
+    if path.stat().st_size > _MAX_BYTES:
+        raise ValueError(f"{path} is larger than the limit of {_MAX_BYTES // 10**6} MB.")
+    found = chardet.detect(path.read_bytes(), include_encodings=_ENCODINGS, max_bytes=_MAX_BYTES)
     try:
         text = path.read_text(found["encoding"] or "utf-8")  # control characters leave it unnamed
         return _interpret(*_read_cells(text, target), target)

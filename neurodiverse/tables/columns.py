@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from neurodiverse.tables.calendar import Field
 from neurodiverse.tables.dates import (
+    Field,
     holds_dates,
     holds_durations,
     parse_dates,

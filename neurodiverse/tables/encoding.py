@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurodiverse.jit import inline, kernel
-from neurodiverse.tables.calendar import calendar_fields, calendar_inputs, calendar_labels
 from neurodiverse.tables.columns import Column
+from neurodiverse.tables.dates import calendar_fields, calendar_inputs, calendar_labels
 from neurodiverse.tables.frames import Frame
 from neurodiverse.tables.learning import learn_column
 from neurodiverse.tables.spelling import Numbers

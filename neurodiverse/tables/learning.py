@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from neurodiverse.tables.calendar import useful_fields
 from neurodiverse.tables.columns import DURATION, Column, Scaler, distinct_values
 from neurodiverse.tables.dates import (
     ISO,
@@ -16,6 +15,7 @@ from neurodiverse.tables.dates import (
     parse_dates,
     parse_times,
     time_zone,
+    useful_fields,
 )
 from neurodiverse.tables.spelling import (
     GAPS,
