@@ -26,8 +26,6 @@ from .export.sympy import to_sympy as to_sympy
 from .export.text import to_text as to_text
 from .functions.custom import register_activation as register_activation
 from .functions.custom import register_output as register_output
-from .model_files import load as load
-from .model_files import save as save
 from .network import Network as Network
 from .network import Population as Population
 from .plots.front import plot_front as plot_front
@@ -40,3 +38,5 @@ from .problems import Supervised as Supervised
 from .problems.control import Control as Control
 from .problems.objective import Objective as Objective
 from .problems.policy import Policy as Policy
+from .saving.files import load as load
+from .saving.files import save as save

@@ -17,10 +17,10 @@ from hypothesis import strategies as st
 from sklearn.pipeline import make_pipeline
 
 import neurodiverse as nd
-from neurodiverse import model_files
 from neurodiverse.estimators.front import Point
 from neurodiverse.functions import function_set
 from neurodiverse.network import live_links
+from neurodiverse.saving import files
 from tests.networks import one_neuron, random_genes
 from tests.policies import ACTIONS, episode, play, random_network, random_policy
 from tests.saved import INPUTS, KINDS, NUMBERS, ROW, TABLE, numbers
@@ -212,7 +212,7 @@ def test_what_cannot_be_saved_leaves_the_old_file_alone(models, tmp_path, monkey
     ]:
         with pytest.raises(error, match=message):
             nd.save(model, path)
-    monkeypatch.setattr(model_files, "MAX_BYTES", 100)
+    monkeypatch.setattr(files, "MAX_BYTES", 100)
     with pytest.raises(ValueError, match="too large"):
         nd.save(classifier, path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

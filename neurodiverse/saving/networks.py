@@ -1,23 +1,64 @@
-"""A network as a model file stores it: only its active neurons and live links."""
+"""Networks and policies as model files store them.
 
-from collections.abc import Sequence
+A user's own function is stored by its name and a few values, never as code.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from neurodiverse.evolution.records import Name, Record, ScalingRecord, Size, Some, Stored, require
-from neurodiverse.functions import ACTIVATIONS, OUTPUTS
+from neurodiverse.evolution.records import (
+    Name,
+    Real,
+    Record,
+    ScalingRecord,
+    Size,
+    Some,
+    Stored,
+    require,
+    store_number,
+)
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS, REGISTRIES
 from neurodiverse.network import Floats, Genes, Network, blank_genes, live_links
-from neurodiverse.saving.functions import ModelFile, store_functions
+from neurodiverse.problems.agents import Choice, Doubles, Observations, Range
+from neurodiverse.problems.policy import Policy
 
-MAX_LINKS = 500_000_000
-"""The most possible links in a file's networks: 4.5 GB, at 9 bytes each."""
-
+_MAX_LINKS = 500_000_000  # possible links in a file's networks: 4.5 GB, at 9 bytes each
 _OVERFLOW = 2.0**128 - 2.0**103  # the least number that rounds to infinity as a float32
+
 _Single = Annotated[float, Field(gt=-_OVERFLOW, lt=_OVERFLOW)]
 _Singles = Annotated[list[_Single], Field(fail_fast=True)]
+_Shape = Annotated[tuple[Size, ...], Field(max_length=32)]
+
+
+class _UserFunction(Record):
+    kind: Literal["activation", "output"]
+    name: Name
+    probe: Some[float]
+
+    def check_registered(self) -> None:
+        """Require the function that the file was saved with."""
+        registry, needs = REGISTRIES[self.kind], f"it needs the {self.kind} {self.name!r}"
+        require(
+            self.name in registry.names,
+            f"{needs}, which is not registered. A file holds no code, so first call "
+            f"nd.register_{self.kind}(function, name={self.name!r}) with the same function",
+        )
+        require(
+            registry[registry.number(self.name)].is_like(self.probe),
+            f"{needs}, but the one of that name here computes something else. Register the "
+            "function that the model was saved with, in a new process",
+        )
+
+
+class ModelFile(Record):
+    """What the body of every model file holds: the users' functions that its networks use."""
+
+    user_functions: tuple[_UserFunction, ...] = ()
 
 
 class _Neuron(Record):
@@ -26,7 +67,7 @@ class _Neuron(Record):
     gain: _Single
     bias: _Single
     shape: _Single
-    sources: Annotated[list[Annotated[int, Field(ge=0, lt=MAX_LINKS)]], Field(fail_fast=True)]
+    sources: Annotated[list[Annotated[int, Field(ge=0, lt=_MAX_LINKS)]], Field(fail_fast=True)]
     weights: _Singles
     centres: _Singles
 
@@ -112,10 +153,129 @@ class NetworkRecord(Record):
         require(found == wanted, f"a network has {found} inputs and outputs, but {demand} {wanted}")
 
 
+class NetworkFile(ModelFile):
+    """The body of a file that holds one network."""
+
+    kind: Literal["network"]
+    network: NetworkRecord
+
+    @staticmethod
+    def store(network: Network) -> Stored:
+        """Return the body."""
+        functions = store_functions([network])
+        return {"kind": "network", **functions, "network": NetworkRecord.store(network)}
+
+    def restore(self) -> Network:
+        """Return the network."""
+        return restore_networks([self.network])[0]
+
+
+class _Observations(Record):
+    shape: _Shape
+    centre: Some[float]
+    scale: Some[Annotated[float, Field(gt=0)]]
+
+    @staticmethod
+    def store(observations: Observations) -> Stored:
+        arrays = {name: array.ravel().tolist() for name, array in vars(observations).items()}
+        return {"shape": observations.centre.shape} | arrays
+
+    def restore(self) -> Observations:
+        centre = _shaped("centre", self.centre, self.shape)
+        return Observations(centre, _shaped("scale", self.scale, self.shape))
+
+
+class _Choice(Record):
+    kind: Literal["choice"]
+    n: Annotated[Size, Field(ge=2)]
+    start: Annotated[int, Field(gt=-(2**62), lt=2**62)]
+
+    @staticmethod
+    def store(actions: Choice) -> Stored:
+        return {"kind": "choice", "n": int(actions.n), "start": int(actions.start)}
+
+    def restore(self) -> Choice:
+        return Choice(self.n, self.start)
+
+
+class _Range(Record):
+    kind: Literal["range"]
+    shape: _Shape
+    dtype: Literal["float16", "float32", "float64"]
+    low: Some[Real]
+    high: Some[Real]
+    centre: Some[float] | None = None
+    scale: Some[Annotated[float, Field(ge=0)]] | None = None
+
+    @staticmethod
+    def store(actions: Range) -> Stored:
+        given = {name: array for name, array in vars(actions).items() if array is not None}
+        arrays = {name: list(map(store_number, array.flat)) for name, array in given.items()}
+        layout = {"shape": actions.low.shape, "dtype": actions.low.dtype.name}
+        return {"kind": "range"} | layout | arrays
+
+    def restore(self) -> Range:
+        low, high = self._bound("low", self.low), self._bound("high", self.high)
+        holds_numbers = (low <= high) & (low < np.inf) & (high > -np.inf)
+        require(holds_numbers.all(), "no number lies between an action's low and high")
+        if self.centre is None or self.scale is None:
+            require(self.centre is self.scale, "actions need both a centre and a scale, or neither")
+            return Range(low, high)
+        centre = _shaped("centre", self.centre, self.shape)
+        return Range(low, high, centre, _shaped("scale", self.scale, self.shape))
+
+    def _bound(self, name: str, numbers: list[float]) -> np.ndarray:
+        exact = _shaped(name, numbers, self.shape)
+        with np.errstate(over="ignore"):
+            bound = exact.astype(self.dtype)
+        require(np.array_equal(bound, exact), f"{name} must be numbers of the dtype {self.dtype}")
+        return bound
+
+
+class PolicyFile(ModelFile):
+    """The body of a file that holds a `Policy`."""
+
+    kind: Literal["policy"]
+    observations: _Observations
+    actions: Annotated[_Choice | _Range, Field(discriminator="kind")]
+    network: NetworkRecord
+
+    @staticmethod
+    def store(policy: Policy) -> Stored:
+        """Return the body."""
+        rule = policy.actions
+        return {
+            "kind": "policy",
+            **store_functions([policy.network]),
+            "observations": _Observations.store(policy.observations),
+            "actions": _Choice.store(rule) if isinstance(rule, Choice) else _Range.store(rule),
+            "network": NetworkRecord.store(policy.network),
+        }
+
+    def restore(self) -> Policy:
+        """Return the policy."""
+        observations, actions = self.observations.restore(), self.actions.restore()
+        self.network.check_ends(observations.centre.size, actions.n_outputs, "the policy needs")
+        return Policy(restore_networks([self.network])[0], observations, actions)
+
+
+def store_functions(networks: Iterable[Network]) -> Stored:
+    """Return the fields of a `ModelFile`."""
+    pairs = {pair for one in networks for pair in one.hidden_pairs + one.output_pairs}
+    used = {name for pair in pairs for name in pair}
+    functions = [
+        {"kind": kind, "name": function.name, "probe": function.probe}
+        for kind, registry in REGISTRIES.items()
+        for function in registry
+        if function.probe and function.name in used
+    ]
+    return {"user_functions": functions}
+
+
 def restore_networks(records: Sequence[NetworkRecord]) -> list[Network]:
     """Return all the networks of a file, unless they would exhaust memory."""
     n_links = sum(record.max_links for record in records)
-    require(n_links <= MAX_LINKS, f"{n_links:,} possible links pass the limit of {MAX_LINKS:,}")
+    require(n_links <= _MAX_LINKS, f"{n_links:,} possible links pass the limit of {_MAX_LINKS:,}")
     return list(map(_restore, records))
 
 
@@ -137,18 +297,6 @@ def _short(values: Floats) -> list[float]:
     return list(np.where(short.astype(np.float32) == values, short, values).tolist())
 
 
-class NetworkFile(ModelFile):
-    """The body of a file that holds one network."""
-
-    kind: Literal["network"]
-    network: NetworkRecord
-
-    @staticmethod
-    def store(network: Network) -> Stored:
-        """Return the body."""
-        functions = store_functions([network])
-        return {"kind": "network", **functions, "network": NetworkRecord.store(network)}
-
-    def restore(self) -> Network:
-        """Return the network."""
-        return restore_networks([self.network])[0]
+def _shaped(name: str, numbers: Sequence[float], shape: tuple[int, ...]) -> Doubles:
+    require(len(numbers) == math.prod(shape), f"{name} does not have the shape {shape}")
+    return np.reshape(numbers, shape)

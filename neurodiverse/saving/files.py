@@ -10,12 +10,11 @@ from pydantic import Field, TypeAdapter
 
 from neurodiverse.estimators.classifier import DiverseClassifier
 from neurodiverse.estimators.regressor import DiverseRegressor
-from neurodiverse.estimators.stored import ClassifierFile, RegressorFile
 from neurodiverse.evolution.records import refusing
 from neurodiverse.network import Network
 from neurodiverse.problems.policy import Policy
-from neurodiverse.saving.networks import NetworkFile
-from neurodiverse.saving.policies import PolicyFile
+from neurodiverse.saving.estimators import ClassifierFile, RegressorFile
+from neurodiverse.saving.networks import NetworkFile, PolicyFile
 from neurodiverse.storage import canonical, read_document, write_document
 
 _KIND, _FORMAT = "model", 2
