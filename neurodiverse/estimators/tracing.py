@@ -14,8 +14,15 @@ from neurodiverse.estimators.extrapolation import direct_slopes
 from neurodiverse.estimators.regressor import DiverseRegressor
 from neurodiverse.estimators.start import table_pool
 from neurodiverse.evolution.conditions import Condition
-from neurodiverse.export.graph import Detail, Graph, mark_outputs, trace
-from neurodiverse.export.networks import as_term, run_genes, without_overflow
+from neurodiverse.export.graph import (
+    Detail,
+    Graph,
+    as_term,
+    mark_outputs,
+    run_genes,
+    trace,
+    without_overflow,
+)
 from neurodiverse.export.terms import Mark, Term, is_term
 from neurodiverse.network import Network
 from neurodiverse.tables import Column

@@ -1,23 +1,107 @@
-"""An equation for each neuron, shared value and output: what text and LaTeX have in common."""
+"""A model as text or LaTeX: an equation for each neuron, shared value and output."""
 
+import keyword
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import count
+from typing import Any
 
 import numpy as np
 
 from neurodiverse.checks import check_integer
-from neurodiverse.export.graph import Graph
+from neurodiverse.export.formulas import write_formulas
+from neurodiverse.export.graph import Graph, trace
 from neurodiverse.export.terms import Mark
 
-Phrase = tuple[str, int]
+_Phrase = tuple[str, int]
 """Some text, and how tightly it binds."""
 
-CONDITION, SUM, PRODUCT, POWER, CALL, NAME = range(6)
-SHORT_NAMES = {"absolute": "abs", "minimum": "min", "maximum": "max", "arcsinh": "asinh"}
+_CONDITION, _SUM, _PRODUCT, _POWER, _CALL, _NAME = range(6)
+_SHORT_NAMES = {"absolute": "abs", "minimum": "min", "maximum": "max", "arcsinh": "asinh"}
+
+_COMPARISONS = {  # in text, and in LaTeX
+    "less": (" < ", " < "),
+    "less_equal": (" <= ", r" \leq "),
+    "equal": (" == ", " = "),
+    "not_equal": (" != ", r" \neq "),
+    "greater_equal": (" >= ", r" \geq "),
+    "greater": (" > ", " > "),
+    "bitwise_and": (" and ", r" \wedge "),
+}
+_FIELDS = {
+    "hour": "the time of day in hours, with their fraction",
+    "weekday": "0 on Monday and 6 on Sunday",
+    "day": "the day of the month, from 1",
+    "month": "1 in January and 12 in December",
+}
+
+_LATEX_ESCAPES = {character: "\\" + character for character in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+_LATEX_LAYOUTS = {
+    "absolute": (r"\left|{}\right|", _CALL),
+    "sqrt": (r"\sqrt{{{}}}", _CALL),
+    "divide": (r"\frac{{{}}}{{{}}}", _CALL),
+    "where": (
+        r"\begin{{cases}} {1} & \text{{if }} {0} \\ {2} & \text{{otherwise}} \end{{cases}}",
+        _SUM,
+    ),
+}
+_LATEX_COMMANDS = {"exp", "log", "sin", "cos", "tanh", "min", "max"}
 
 
-class Equations(ABC):
+def to_text(model: Any, digits: int = 4) -> str:
+    """Write a model as equations, in the names and the units of its columns.
+
+    They are what `predict` computes, with any clip as ``min`` and ``max``.
+
+    Parameters
+    ----------
+    model : Network, Policy or fitted estimator
+    digits : int, default 4
+        The significant digits of each number.
+
+    Returns
+    -------
+    str
+        A line for each hidden neuron (``h1``), each value used more than once (``t1``) and each
+        output. A condition in brackets, such as ``[colour = red]``, is 1 if it holds and else 0.
+        In a recurrent network, ``previous(h1)`` is what ``h1`` was a step earlier.
+    """
+    graph = trace(model, "printed")
+    text = _Text(graph, digits)
+    write_formulas(graph, text)
+    return "\n".join([*text.notes.values(), *text.lines])
+
+
+def to_latex(model: Any, digits: int = 4) -> list[str]:
+    """Write the equations of `to_text` as LaTeX, without its notes on gaps and dates.
+
+    Parameters
+    ----------
+    model : Network, Policy or fitted estimator
+    digits : int, default 4
+        The significant digits of each number.
+
+    Returns
+    -------
+    list of str
+        An equation, for math mode with amsmath, for each hidden neuron (``h_{1}``), each value
+        used more than once (``t_{1}``) and each class, target or action.
+    """
+    graph = trace(model, "printed")
+    latex = _Latex(graph, digits)
+    write_formulas(graph, latex)
+    return latex.lines
+
+
+class _Equations(ABC):
     """A `Notation` that collects lines. A subclass says how things are spelt."""
 
     names_readings = True
@@ -28,20 +112,20 @@ class Equations(ABC):
         self._graph, self._digits = graph, digits
         self._shared_numbers = count(1)
 
-    def column(self, position: int) -> Phrase:
+    def column(self, position: int) -> _Phrase:
         """Write a column's name."""
-        return self._quote(self._graph.columns[position].name), NAME
+        return self._quote(self._graph.columns[position].name), _NAME
 
-    def previous(self, neuron: int) -> Phrase:
+    def previous(self, neuron: int) -> _Phrase:
         """Write what a hidden neuron emitted a step earlier."""
-        return self._function("previous", self._variable("h", neuron + 1)), NAME
+        return self._function("previous", self._variable("h", neuron + 1)), _NAME
 
-    def shift(self, form: Phrase, origin: float) -> Phrase:
+    def shift(self, form: _Phrase, origin: float) -> _Phrase:
         """Write ``form - origin``, without rounding."""
         distance, _ = self.exact(abs(origin))
-        return self._bracket(f"{form[0]} {'-' if origin > 0 else '+'} {distance}"), NAME
+        return self._bracket(f"{form[0]} {'-' if origin > 0 else '+'} {distance}"), _NAME
 
-    def exact(self, value: float) -> Phrase:
+    def exact(self, value: float) -> _Phrase:
         """Write a number without rounding."""
         # A gene has no more digits than tell it from the next float32.
         short = (
@@ -49,15 +133,17 @@ class Equations(ABC):
             if abs(value) < 1e6 and np.float32(value) == value
             else value
         )
-        return self._number(repr(float(short)).removesuffix(".0")), SUM if value < 0 else CALL
+        return self._number(repr(float(short)).removesuffix(".0")), _SUM if value < 0 else _CALL
 
-    def sum(self, parts: Sequence[tuple[float, Phrase]], offset: float, more_digits: int) -> Phrase:
+    def sum(
+        self, parts: Sequence[tuple[float, _Phrase]], offset: float, more_digits: int
+    ) -> _Phrase:
         """Write a weighted sum, with rounded numbers."""
         if len(parts) == 1 and parts[0][0] == 1 and not offset:
             return parts[0][1]
         words = []
         for weight, form in parts:
-            size, word = f"{abs(weight):.{self._digits}g}", self._within(form, PRODUCT)
+            size, word = f"{abs(weight):.{self._digits}g}", self._within(form, _PRODUCT)
             if size != "1":
                 word = self._scaled(self._number(size), word)
             words.append(f"{' - ' if weight < 0 else ' + '}{word}")
@@ -67,14 +153,14 @@ class Equations(ABC):
             words.insert(0 if leads else len(words), f"{' - ' if offset < 0 else ' + '}{size}")
         text = "".join(words)
         if text.startswith(" - "):
-            return "-" + text[3:], SUM
-        return text[3:], SUM if len(words) > 1 else PRODUCT if parts else CALL
+            return "-" + text[3:], _SUM
+        return text[3:], _SUM if len(words) > 1 else _PRODUCT if parts else _CALL
 
     @abstractmethod
-    def call(self, op: str, args: Sequence[Phrase]) -> Phrase:
+    def call(self, op: str, args: Sequence[_Phrase]) -> _Phrase:
         """Write any other operation."""
 
-    def name(self, form: Phrase, mark: Mark | None) -> Phrase:
+    def name(self, form: _Phrase, mark: Mark | None) -> _Phrase:
         """Give a value a line of its own, unless it is an input, and return its name."""
         if mark is None or mark.role == "clip":
             name = self._variable("t", next(self._shared_numbers))
@@ -85,13 +171,13 @@ class Equations(ABC):
         elif mark.role == "output":
             name = self._output(self._graph.targets[mark.position].name)
         else:
-            return self._input(mark), NAME
+            return self._input(mark), _NAME
         self.lines.append(f"{name} = {form[0]}")
-        return name, NAME
+        return name, _NAME
 
-    def is_name(self, form: Phrase) -> bool:
+    def is_name(self, form: _Phrase) -> bool:
         """Tell whether a form is short enough to repeat."""
-        return form[1] == NAME
+        return form[1] == _NAME
 
     def _output(self, name: str) -> str:
         if self._graph.meaning == "probabilities":
@@ -108,7 +194,7 @@ class Equations(ABC):
             return f"[{name}{self._prose(' is missing')}]"
         return name if mark.role == "column" else self._function(mark.role, name)
 
-    def _within(self, form: Phrase, tightness: int) -> str:
+    def _within(self, form: _Phrase, tightness: int) -> str:
         return form[0] if form[1] >= tightness else self._bracket(form[0])
 
     @abstractmethod
@@ -138,3 +224,115 @@ class Equations(ABC):
     @abstractmethod
     def _function(self, name: str, *args: str) -> str:
         """Spell a call."""
+
+
+class _Text(_Equations):
+    """Plain text, with notes on what the equations leave unsaid."""
+
+    def __init__(self, graph: Graph, digits: int) -> None:
+        super().__init__(graph, digits)
+        self.notes: dict[tuple[int, str], str] = {}
+        names = [column.name for column in (*graph.columns, *graph.targets)]
+        self._stems = {stem: _free_prefix(stem, names) for stem in ("h", "t", "score")}
+
+    def column(self, position: int) -> _Phrase:
+        form = super().column(position)
+        if measure := self._graph.columns[position].measure:
+            self.notes[position, "measure"] = f"# {form[0]} is in {repr(measure)[1:-1]}"
+        return form
+
+    def previous(self, neuron: int) -> _Phrase:
+        self.notes[0, "state"] = "# previous(h) is h a step earlier, and 0 at the start"
+        return super().previous(neuron)
+
+    def call(self, op: str, args: Sequence[_Phrase]) -> _Phrase:
+        if op in _COMPARISONS:
+            return _COMPARISONS[op][0].join(text for text, _ in args), _CONDITION
+        if op == "multiply":
+            return "*".join(self._within(arg, _PRODUCT) for arg in args), _PRODUCT
+        if op == "divide":
+            return f"{self._within(args[0], _PRODUCT)}/{self._within(args[1], _POWER)}", _PRODUCT
+        if op == "power":
+            return f"{self._within(args[0], _CALL)}^{self._within(args[1], _CALL)}", _POWER
+        return self._function(_SHORT_NAMES.get(op, op), *(text for text, _ in args)), _CALL
+
+    def _input(self, mark: Mark) -> str:
+        column = self._graph.columns[mark.position]
+        name = self._quote(column.name)
+        if column.flags_gaps and mark.role not in {"category", "gap"}:
+            self.notes[mark.position, "fill"] = f"# a missing {name} counts as {column.fill:.15g}"
+        if mark.role in _FIELDS:
+            self.notes[0, mark.role] = f"# {mark.role}(date) is {_FIELDS[mark.role]}"
+        return super()._input(mark)
+
+    def _quote(self, name: str) -> str:
+        is_plain = name.isidentifier() and name.isprintable() and not keyword.iskeyword(name)
+        return name if is_plain else repr(name)
+
+    def _prose(self, words: str) -> str:
+        return words
+
+    def _variable(self, stem: str, number: int) -> str:
+        return f"{self._stems[stem]}{number}"
+
+    def _number(self, digits: str) -> str:
+        return digits
+
+    def _scaled(self, number: str, text: str) -> str:
+        return f"{number}*{text}"
+
+    def _bracket(self, text: str) -> str:
+        return f"({text})"
+
+    def _function(self, name: str, *args: str) -> str:
+        return f"{name}({', '.join(args)})"
+
+
+def _free_prefix(prefix: str, names: Sequence[str]) -> str:
+    while any(re.fullmatch(rf"{prefix}\d+", name) for name in names):
+        prefix += "_"
+    return prefix
+
+
+class _Latex(_Equations):
+    """Math mode, in which users' names are upright and our variables have subscripts."""
+
+    def call(self, op: str, args: Sequence[_Phrase]) -> _Phrase:
+        texts = [text for text, _ in args]
+        if op in _COMPARISONS:
+            return _COMPARISONS[op][1].join(texts), _CONDITION
+        if op in _LATEX_LAYOUTS:
+            layout, tightness = _LATEX_LAYOUTS[op]
+            return layout.format(*texts), tightness
+        if op == "multiply":
+            return r" \cdot ".join(self._within(arg, _PRODUCT) for arg in args), _PRODUCT
+        if op == "power":
+            return f"{self._within(args[0], _NAME)}^{{{texts[1]}}}", _POWER
+        return self._function(_SHORT_NAMES.get(op, op), *texts), _CALL
+
+    def _quote(self, name: str) -> str:
+        return self._prose(
+            "".join(_LATEX_ESCAPES.get(c, c) if c.isprintable() else " " for c in name)
+        )
+
+    def _prose(self, words: str) -> str:
+        return rf"\text{{{words}}}"
+
+    def _variable(self, stem: str, number: int) -> str:
+        return f"{stem}_{{{number}}}" if len(stem) == 1 else rf"\mathit{{{stem}}}_{{{number}}}"
+
+    def _number(self, digits: str) -> str:
+        mantissa, _, exponent = digits.replace("inf", r"\infty").partition("e")
+        return rf"{mantissa} \cdot 10^{{{int(exponent)}}}" if exponent else mantissa
+
+    def _scaled(self, number: str, text: str) -> str:
+        # Side by side, two numbers would read as one, and a fraction as a mixed number.
+        needs_dot = text[0].isdigit() or text.startswith(r"\frac")
+        return rf"{number} \cdot {text}" if needs_dot else rf"{number}\,{text}"
+
+    def _bracket(self, text: str) -> str:
+        return rf"\left({text}\right)"
+
+    def _function(self, name: str, *args: str) -> str:
+        command = f"\\{name}" if name in _LATEX_COMMANDS else rf"\operatorname{{{name}}}"
+        return command + self._bracket(", ".join(args))

@@ -4,6 +4,7 @@
 the arguments of a `Max`, list every combination of gaps in a `Piecewise`, and split ``exp(a + b)``
 into factors that overflow. Their derivatives hold steps and impulses, which are as slow to build
 and which `lambdify` cannot run. The subclasses have their parents' names, which printers go by.
+Pickled expressions name this module.
 """
 
 from typing import Any

@@ -10,7 +10,7 @@ from neurodiverse.export.graph import Graph, trace
 from neurodiverse.export.held import Abs, Max, Min, Mod, Piecewise, exp, floor, node, number, tanh
 from neurodiverse.export.terms import Mark
 
-Expr = Any
+_Expr = Any
 
 _CLASSES = {
     "multiply": sympy.Mul,
@@ -35,7 +35,7 @@ _CLASSES = {
 }
 
 
-def to_sympy(model: Any, clip: bool = True) -> list[Expr]:
+def to_sympy(model: Any, clip: bool = True) -> list[_Expr]:
     """Convert a model to sympy expressions, in the names and the units of its columns.
 
     Parameters
@@ -66,33 +66,33 @@ class _Expressions:
     def __init__(self, graph: Graph) -> None:
         self._symbols = [sympy.Symbol(column.name) for column in graph.columns]
 
-    def column(self, position: int) -> Expr:
+    def column(self, position: int) -> _Expr:
         """Return a column's symbol."""
         return self._symbols[position]
 
-    def previous(self, neuron: int) -> Expr:
+    def previous(self, neuron: int) -> _Expr:
         """Refuse, since an expression holds no state."""
         raise ValueError(
             "A network with recurrent links has no formula in its inputs alone. "
             "Use to_text, to_latex, to_c or to_onnx."
         )
 
-    def shift(self, form: Expr, origin: float) -> Expr:
+    def shift(self, form: _Expr, origin: float) -> _Expr:
         """Return ``form - origin``."""
         return node(sympy.Add, number(-origin), form)
 
-    def exact(self, value: float) -> Expr:
+    def exact(self, value: float) -> _Expr:
         """Return a number."""
         return number(value)
 
-    def sum(self, parts: Sequence[tuple[float, Expr]], offset: float, more_digits: int) -> Expr:
+    def sum(self, parts: Sequence[tuple[float, _Expr]], offset: float, more_digits: int) -> _Expr:
         """Return a weighted sum."""
         terms = [form if weight == 1 else _product(number(weight), form) for weight, form in parts]
         if offset or not terms:
             terms.insert(0, number(offset))
         return terms[0] if len(terms) == 1 else node(sympy.Add, *terms)
 
-    def call(self, op: str, args: Sequence[Expr]) -> Expr:
+    def call(self, op: str, args: Sequence[_Expr]) -> _Expr:
         """Return any other operation."""
         match op:
             case "sqrt":
@@ -108,14 +108,14 @@ class _Expressions:
                 return Piecewise((args[1], args[0]), (args[2], sympy.true))
         return node(_CLASSES[op], *args)
 
-    def name(self, form: Expr, mark: Mark | None) -> Expr:
+    def name(self, form: _Expr, mark: Mark | None) -> _Expr:
         """Return the expression itself, which all its users share."""
         return form
 
-    def is_name(self, form: Expr) -> bool:
+    def is_name(self, form: _Expr) -> bool:
         """Allow any expression to be repeated."""
         return True
 
 
-def _product(first: Expr, second: Expr) -> Expr:
+def _product(first: _Expr, second: _Expr) -> _Expr:
     return node(sympy.Mul, first, *(second.args if second.is_Mul else [second]))

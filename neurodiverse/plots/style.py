@@ -1,9 +1,10 @@
-"""What the plots share: axes, colours, scales and plain text."""
+"""What the plots share: axes, colours, scales, plain text, and telling what they were given."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, TypeGuard, cast
 
 import numpy as np
+from deap.tools import Logbook
 from matplotlib import pyplot as plt
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -15,7 +16,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from matplotlib.typing import ColorType
 from numpy.typing import ArrayLike
 
-from neurodiverse.network import Errors
+from neurodiverse.evolution.signature import Signature
+from neurodiverse.network import Errors, Network
 from neurodiverse.problems import WORST
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -24,6 +26,41 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#7d8590"
 _MUTED = "#332288 #88ccee #cc6677 #ddcc77 #117733 #aa4499 #44aa99 #882255 #bbbbbb #999933"
 PALETTE = _MUTED.split()
+
+
+class Estimator(Protocol):
+    """As much of a fitted estimator as the plots read."""
+
+    networks_: list[Network]
+    signature_: Signature | None
+    logbook_: Logbook
+
+    @property
+    def input_names_(self) -> list[str]:
+        """What each input of the networks stands for."""
+
+    @property
+    def output_names_(self) -> list[str]:
+        """What each output of the networks stands for."""
+
+    @property
+    def front_(self) -> Any:
+        """A table with the columns size, members and error."""
+
+
+def is_estimator(thing: object) -> TypeGuard[Estimator]:
+    """Tell whether something is one of our estimators; an unfitted one raises NotFittedError."""
+    # Ask the class: on the object, hasattr would swallow that error.
+    is_ours = hasattr(type(thing), "input_names_")
+    return is_ours and cast(Estimator, thing).input_names_ is not None
+
+
+def wrong_type(thing: object, others: str) -> TypeError:
+    """Return the error for something that is no estimator, nor one of the `others`."""
+    return TypeError(
+        f"This plot takes {others} or a fitted DiverseClassifier or DiverseRegressor, "
+        f"not a {type(thing).__name__}."
+    )
 
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float] = (7.0, 4.2)) -> Axes:
