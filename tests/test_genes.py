@@ -120,8 +120,7 @@ def test_scipy_tunes_a_network(rng):
     found = minimize(
         lambda vector: problem.evaluate(network.with_vector(vector)),
         network.to_vector(),
-        jac="3-point",
-        options={"finite_diff_rel_step": 1e-3},
+        options={"eps": 1e-3},
         method="L-BFGS-B",
     )
     assert network.with_vector(found.x).predict([[1, 1]]) == pytest.approx(1.5, abs=1e-2)

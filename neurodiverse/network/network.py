@@ -99,7 +99,7 @@ class _Networks:
 
     def _start_steps(self) -> Stepper:
         steps = blank_steps(self.genes, self.n_inputs, 1, self.scalings)
-        stepper = Stepper(steps, self._dtype, isinstance(self, Network))
+        stepper = Stepper(steps, isinstance(self, Network))
         self._stepper = self._stepper or stepper  # another thread may have been first
         return self._stepper
 
@@ -226,7 +226,7 @@ class Network(_Networks):
 
         Links, functions, recurrence and scaling stay as they are. Genes are float32, so numbers
         are rounded to about 7 digits, and clipped at 3.4e38. Finite differences therefore need
-        steps of about 1e-3: SciPy's default of 1e-8 changes nothing.
+        longer steps than SciPy's default of 1e-8: pass ``options={"eps": 1e-3}`` to ``minimize``.
 
         Parameters
         ----------

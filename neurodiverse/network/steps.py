@@ -167,18 +167,22 @@ class Stepper:
     ----------
     steps : Steps
         With one lane.
-    dtype : type
-        That of the outputs.
     is_single : bool
         Whether this is a `Network`, whose rows have no axis for networks and must be finite.
     """
 
-    def __init__(self, steps: Steps, dtype: type, is_single: bool) -> None:
+    def __init__(self, steps: Steps, is_single: bool) -> None:
         self._steps, self._parcel, self._is_single = steps, _wrap(steps), is_single
-        self._dtype: np.dtype[np.floating] = np.dtype(dtype)
         networks = 0 if is_single else slice(None)
         self._inputs: Doubles = steps.inputs[networks, 0]
-        self._outputs: Doubles = steps.outputs[networks, 0]
+        # Without a scaling the outputs are float32, and copying those is quicker than converting.
+        _, n_neurons, first_output = steps.genes.weight.shape
+        in_tiles = slice(first_output, dimensions(steps.genes)[0] + n_neurons)
+        self._outputs: Numbers = (
+            steps.outputs[networks, 0]
+            if len(steps.scalings)
+            else steps.tiles[networks, in_tiles, 0]
+        )
         self._shapes = self._inputs.shape, self._inputs.shape[-1:]
         self._lock = threading.Lock()  # all callers share the arrays
 
@@ -194,7 +198,7 @@ class Stepper:
             self._inputs[...] = rows
             if (outcome := _step(self._parcel)) and self._has_failed(outcome):
                 raise NotFiniteError(self._complaint(x))
-            return self._outputs.astype(self._dtype)
+            return self._outputs.copy()
 
     def reset(self, networks: Indices | slice = slice(None)) -> None:
         """Clear the memory of some networks."""
@@ -241,6 +245,7 @@ def _step(parcel: Parcel) -> int:
             outcome = _NOT_FINITE
             for output in range(n_outputs):
                 steps.outputs[network, 0, output] = np.nan
+                steps.tiles[network, first_hidden + max_hidden + output, 0] = np.nan
     restore_denormals(mode)
     return outcome
 
