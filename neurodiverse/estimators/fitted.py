@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from deap.tools import Logbook
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -19,13 +18,14 @@ import neurodiverse as nd
 from neurodiverse.estimators.front import Point, columns_read, front_table
 from neurodiverse.functions import Functions, function_set
 from neurodiverse.network import Network
+from neurodiverse.pickling import PickledAsFile
 from neurodiverse.tables import Encoding, Frame, as_frame
 from neurodiverse.tables.frames import check_names
 
 _SHOWN_LINKS = 60  # a notebook shows the formula of a model up to this size
 
 
-class FittedEnsemble(BaseEstimator, metaclass=ABCMeta):
+class FittedEnsemble(PickledAsFile, BaseEstimator, metaclass=ABCMeta):
     """Networks, the encoding of their inputs, and the front that they were chosen from."""
 
     functions: Functions
@@ -117,6 +117,9 @@ class FittedEnsemble(BaseEstimator, metaclass=ABCMeta):
             check_names(frame.names, [column.name for column in self._encoding.columns])
         return frame
 
+    def _may_fit_file(self) -> bool:
+        return hasattr(self, "networks_")
+
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         # A FunctionSet takes the user's own functions along to a worker; their names do not.
@@ -126,8 +129,6 @@ class FittedEnsemble(BaseEstimator, metaclass=ABCMeta):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state.pop("carried", None)
-        if "networks_" in state:  # the first release's pickles have neither
-            state = {"_front": [], "logbook_": Logbook()} | state
         super().__setstate__(state)
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:

@@ -12,6 +12,7 @@ from neurodiverse.network.genes import (
     live_links,
     needed_neurons,
     resize_genes,
+    used_slots,
 )
 from neurodiverse.network.gradients import Decay
 from neurodiverse.network.losses import Loss
@@ -45,4 +46,5 @@ __all__ = [
     "refine_genes",
     "resize_genes",
     "take_from_both",
+    "used_slots",
 ]

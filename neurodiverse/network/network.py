@@ -24,6 +24,7 @@ from neurodiverse.network.genes import (
 )
 from neurodiverse.network.scaling import Doubles, Numbers, Scaling
 from neurodiverse.network.steps import Stepper, blank_steps, predict_sequences
+from neurodiverse.pickling import PickledAsFile
 
 _LARGEST_GENE = float(np.finfo(np.float32).max)
 
@@ -115,6 +116,7 @@ class _Networks:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         carried = state.pop("carried", {})
+        vars(self).setdefault("_scaling", None)  # pickles of format 1 have none
         vars(self).update(state)
         if carried:
             theirs, self._genes = self.genes, self.genes.map(np.copy)
@@ -124,7 +126,7 @@ class _Networks:
                 getattr(self.genes, gene)[getattr(theirs, gene) == number] = ours
 
 
-class Network(_Networks):
+class Network(_Networks, PickledAsFile):
     """One network, such as ``result.best`` or ``population[0]``.
 
     Parameters

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from neurodiverse.checks import as_row
 from neurodiverse.network import Network
+from neurodiverse.pickling import PickledAsFile
 from neurodiverse.problems.agents import Choice, Observations, Range, act, blank_agents, wrap
 
 
-class Policy:
+class Policy(PickledAsFile):
     """A network with its scaling and its rule for actions, as `Control.policy` makes it.
 
     Call `reset` when an episode starts, and ``policy(observation)`` for each action. It does not

@@ -4,6 +4,7 @@ import datetime
 import math
 import re
 from collections.abc import Collection, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -31,7 +32,7 @@ from neurodiverse.evolution.records import (
     require,
     store_number,
 )
-from neurodiverse.functions import FunctionSet
+from neurodiverse.functions import FunctionSet, function_set
 from neurodiverse.network import Network
 from neurodiverse.saving.networks import ModelFile, NetworkRecord, restore_networks, store_functions
 from neurodiverse.tables import Column, Encoding
@@ -214,6 +215,14 @@ class _EstimatorFile(ModelFile):
     signature: SignatureRecord | None
     logbook: LogbookRecord
 
+    def function_names(self, model: DiverseEstimator) -> set[str]:
+        """Return also the functions that a new fit would use, and those of the history."""
+        sets: list[Any] = [one.functions for one in [*self.logbook.pools, self.signature] if one]
+        with suppress(ValueError):
+            sets.append(function_set(model.functions))
+        mentioned = {name for one in sets for name in (*one.activations, *one.outputs)}
+        return mentioned | super().function_names(model)
+
     def _fill(self, model: _Estimator, n_outputs: int) -> _Estimator:
         unknown = self.parameters.keys() - model.get_params().keys()
         require(
@@ -251,11 +260,11 @@ class ClassifierFile(_EstimatorFile):
     classes: _Labels
 
     @staticmethod
-    def store(model: DiverseClassifier) -> Stored:
+    def store(model: DiverseClassifier, whole: bool = False) -> Stored:
         """Return the body."""
         check_is_fitted(model)
         classes = _Labels.store(model.classes_)
-        return {"kind": "classifier", "classes": classes} | _store_shared(model)
+        return {"kind": "classifier", "classes": classes} | _store_shared(model, whole)
 
     def restore(self) -> DiverseClassifier:
         """Return the classifier."""
@@ -273,11 +282,11 @@ class RegressorFile(_EstimatorFile):
     flat: bool
 
     @staticmethod
-    def store(model: DiverseRegressor) -> Stored:
+    def store(model: DiverseRegressor, whole: bool = False) -> Stored:
         """Return the body."""
         check_is_fitted(model)
         own = {"flat": model._is_flat, "targets": list(map(_Column.store, model.targets_))}
-        return {"kind": "regressor"} | own | _store_shared(model)
+        return {"kind": "regressor"} | own | _store_shared(model, whole)
 
     def restore(self) -> DiverseRegressor:
         """Return the regressor."""
@@ -290,20 +299,30 @@ class RegressorFile(_EstimatorFile):
         return self._fill(model, len(self.targets))
 
 
-def _store_shared(model: DiverseEstimator) -> Stored:
-    distinct: dict[bytes, int] = {}
+ESTIMATOR_FILES: dict[type, Any] = {
+    DiverseClassifier: ClassifierFile,
+    DiverseRegressor: RegressorFile,
+}
+
+
+def _store_shared(model: DiverseEstimator, whole: bool) -> Stored:
+    distinct: dict[object, int] = {}
     networks: list[Network] = []
 
     def position(network: Network) -> int:
-        genes = b"".join(array.tobytes() for array in network.genes)
-        if genes not in distinct:
-            distinct[genes] = len(networks)
+        # In a pickle, networks that are only equal must stay apart: one may be edited later.
+        genes = id(network) if whole else b"".join(array.tobytes() for array in network.genes)
+        if (key := (genes, network.scaling)) not in distinct:
+            distinct[key] = len(networks)
             networks.append(network)
-        return distinct[genes]
+        return distinct[key]
 
-    parameters = model.get_params(deep=False).items()
+    parameters = {}
+    for name, value in model.get_params(deep=False).items():
+        with suppress(ValueError) if whole else nullcontext():  # a pickle holds the others itself
+            parameters[name] = _store_parameter(name, value)
     return {
-        "parameters": {name: _store_parameter(name, value) for name, value in parameters},
+        "parameters": parameters,
         "named_columns": hasattr(model, "feature_names_in_"),
         "columns": list(map(_Column.store, model.columns_)),
         "members": list(map(position, model.networks_)),
@@ -311,8 +330,8 @@ def _store_shared(model: DiverseEstimator) -> Stored:
             {"members": list(map(position, point.networks)), "error": store_number(point.error)}
             for point in model._front
         ],
-        "networks": list(map(NetworkRecord.store, networks)),
-        **store_functions(networks),
+        "networks": [NetworkRecord.store(network, whole) for network in networks],
+        **store_functions(networks, whole),
         "signature": SignatureRecord.store(model.signature_),
         "logbook": LogbookRecord.store(model.logbook_),
     }

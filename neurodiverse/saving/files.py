@@ -1,33 +1,26 @@
 """`save` and `load`, for every kind of model. Import this module late: it loads pydantic."""
 
-import functools
-import operator
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, Literal
 
-from pydantic import Field, TypeAdapter
+from pydantic import BaseModel
 
-from neurodiverse.estimators.classifier import DiverseClassifier
-from neurodiverse.estimators.regressor import DiverseRegressor
 from neurodiverse.evolution.records import refusing
 from neurodiverse.network import Network
 from neurodiverse.problems.policy import Policy
-from neurodiverse.saving.estimators import ClassifierFile, RegressorFile
 from neurodiverse.saving.networks import NetworkFile, PolicyFile
 from neurodiverse.storage import canonical, read_document, write_document
 
-_KIND, _FORMAT = "model", 2
+FORMAT = 2
 MAX_BYTES = 256_000_000
 
-_RECORDS: dict[type, Any] = {
-    Network: NetworkFile,
-    Policy: PolicyFile,
-    DiverseClassifier: ClassifierFile,
-    DiverseRegressor: RegressorFile,
-}
-_ANY_RECORD: Any = functools.reduce(operator.or_, _RECORDS.values())
-_BODY: TypeAdapter[Any] = TypeAdapter(Annotated[_ANY_RECORD, Field(discriminator="kind")])
+_KIND = "model"
+_NETWORK_FILES: dict[type, Any] = {Network: NetworkFile, Policy: PolicyFile}
+
+
+class _Heading(BaseModel):
+    kind: Literal["network", "policy", "classifier", "regressor"]
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -51,17 +44,16 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     >>> loaded.predict(X).tolist() == network.predict(X).tolist()
     True
     """
-    if type(model) not in _RECORDS:
+    if (record := file_type(model)) is None:
         raise TypeError(
             "save takes a Network, such as result.best, a Policy, or a fitted DiverseClassifier or "
             f"DiverseRegressor, and then the path; it got a {type(model).__name__}. A Pipeline or "
             "a subclass holds code, which these files do not: use pickle for those."
         )
-    record, path = _RECORDS[type(model)], Path(path)
     with refusing(f"Cannot save to {path}"):
         body = record.store(model)
         record.model_validate_json(canonical(body)).restore()
-    write_document(path, _KIND, _FORMAT, body, max_bytes=MAX_BYTES)
+    write_document(Path(path), _KIND, FORMAT, body, max_bytes=MAX_BYTES)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -84,12 +76,31 @@ def load(path: str | os.PathLike[str]) -> Any:
     OSError
         If it is missing or cannot be read.
     """
-    body = read_document(Path(path), _KIND, _FORMAT, max_bytes=MAX_BYTES)
-    invalid = f"{path} is not a valid model"
+    return restore_body(read_document(Path(path), _KIND, FORMAT, max_bytes=MAX_BYTES), str(path))
+
+
+def file_type(model: Any) -> Any:
+    """Return the record that stores a model, or None if there is none for its very class."""
+    is_network = isinstance(model, Network | Policy)
+    return (_NETWORK_FILES if is_network else _estimator_files()).get(type(model))
+
+
+def restore_body(body: str, source: str) -> Any:
+    """Return the model that a file's body describes; errors begin with `source`."""
+    invalid = f"{source} is not a valid model"
     with refusing(invalid):
-        file = _BODY.validate_json(body)
-    with refusing(f"{path} cannot be loaded"):
+        kind = _Heading.model_validate_json(body).kind
+        records = _NETWORK_FILES if kind in {"network", "policy"} else _estimator_files()
+        record = next(one for one in records.values() if one.holds(kind))
+        file = record.model_validate_json(body)
+    with refusing(f"{source} cannot be loaded"):
         for function in file.user_functions:
             function.check_registered()
     with refusing(invalid):
         return file.restore()
+
+
+def _estimator_files() -> dict[type, Any]:
+    from neurodiverse.saving.estimators import ESTIMATOR_FILES  # it loads scikit-learn
+
+    return ESTIMATOR_FILES

@@ -1,15 +1,17 @@
 """Networks and policies as model files store them.
 
-A user's own function is stored by its name and a few values, never as code.
+A user's own function is stored by its name and a few values, never as code. A network is stored as
+its active neurons and live links, for people to read; or `whole`, with every gene, for a pickle.
 """
 
+import base64
 import math
-from collections.abc import Iterable, Sequence
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Base64Bytes, Field, model_validator
 
 from neurodiverse.evolution.records import (
     Name,
@@ -23,12 +25,13 @@ from neurodiverse.evolution.records import (
     store_number,
 )
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS, REGISTRIES
-from neurodiverse.network import Floats, Genes, Network, blank_genes, live_links
+from neurodiverse.network import Floats, Genes, Network, blank_genes, live_links, used_slots
 from neurodiverse.problems.agents import Choice, Doubles, Observations, Range
 from neurodiverse.problems.policy import Policy
 
 _MAX_LINKS = 500_000_000  # possible links in a file's networks: 4.5 GB, at 9 bytes each
 _OVERFLOW = 2.0**128 - 2.0**103  # the least number that rounds to infinity as a float32
+_NUMERIC_GENES = "gain", "bias", "shape", "weight", "centre"
 
 _Single = Annotated[float, Field(gt=-_OVERFLOW, lt=_OVERFLOW)]
 _Singles = Annotated[list[_Single], Field(fail_fast=True)]
@@ -59,6 +62,15 @@ class ModelFile(Record):
     """What the body of every model file holds: the users' functions that its networks use."""
 
     user_functions: tuple[_UserFunction, ...] = ()
+
+    @classmethod
+    def holds(cls, kind: str) -> bool:
+        """Tell whether this is the record for bodies of some kind."""
+        return kind in get_args(cls.model_fields["kind"].annotation)
+
+    def function_names(self, model: Any) -> set[str]:
+        """Return the functions that must travel with the model that was stored here."""
+        return {function.name for function in self.user_functions}
 
 
 class _Neuron(Record):
@@ -106,50 +118,95 @@ class _Neuron(Record):
         genes.weight[at][sources], genes.centre[at][sources] = self.weights, self.centres
 
 
+class _Genes(Record):
+    """Every gene of a network, with the links as bits and the numbers as little-endian float32."""
+
+    active: list[bool]
+    activations: Some[Name]
+    outputs: Some[Name]
+    linked: Base64Bytes
+    numbers: Base64Bytes
+
+    @staticmethod
+    def store(genes: Genes) -> Stored:
+        numbers = np.concatenate([getattr(genes, gene).ravel() for gene in _NUMERIC_GENES])
+        return {
+            "active": genes.active[0].tolist(),
+            "activations": [ACTIVATIONS[number].name for number in genes.activation[0].tolist()],
+            "outputs": [OUTPUTS[number].name for number in genes.output[0].tolist()],
+            "linked": base64.b64encode(np.packbits(genes.linked).tobytes()).decode(),
+            "numbers": base64.b64encode(numbers.astype("<f4").tobytes()).decode(),
+        }
+
+    def place(self, genes: Genes) -> None:
+        arrays = [getattr(genes, gene) for gene in _NUMERIC_GENES]
+        ends = np.cumsum([array.size for array in arrays])
+        found = len(self.activations), len(self.linked), len(self.numbers)
+        wanted = len(self.outputs), math.ceil(genes.linked.size / 8), 4 * ends[-1]
+        require(found == wanted, "the genes do not fit the numbers of inputs and neurons")
+        genes.active[0] = self.active
+        for registry, names, numbers in (
+            (ACTIVATIONS, self.activations, genes.activation),
+            (OUTPUTS, self.outputs, genes.output),
+        ):
+            known = {name: registry.number(name) for name in set(names)}
+            numbers[0] = [known[name] for name in names]
+        bits = np.unpackbits(np.frombuffer(self.linked, np.uint8), count=genes.linked.size)
+        genes.linked[:] = bits.reshape(genes.linked.shape)
+        for array, end in zip(arrays, ends, strict=True):
+            array.ravel()[:] = np.frombuffer(self.numbers, "<f4")[end - array.size : end]
+
+
 class NetworkRecord(Record):
     """A `Network`. Sources count the inputs, any memory of each hidden slot, and then the slots."""
 
     n_inputs: Size
     recurrent: bool = False
     scaling: ScalingRecord | None = None
-    hidden: Annotated[list[_Neuron | None], Field(fail_fast=True)]
-    outputs: Some[_Neuron]
+    hidden: list[_Neuron | None] = Field(default_factory=list, fail_fast=True)
+    outputs: Some[_Neuron] = Field(default_factory=list)
+    genes: _Genes | None = None
 
     @staticmethod
-    def store(network: Network) -> Stored:
+    def store(network: Network, whole: bool) -> Stored:
         """Return a network's fields."""
-        genes, n_inputs = network.genes, network.n_inputs
-        live, active = live_links(genes)[0], genes.active[0]
-        slots = active.copy()
-        if network.recurrent:
-            # An empty slot's memory is 0, which still counts in a distance or a product.
-            slots |= live[:, n_inputs : n_inputs + len(slots)].any(axis=0)
-        is_source = np.r_[np.ones(n_inputs, bool), np.tile(slots, 1 + network.recurrent)]
-
-        def stored(neuron: int) -> Stored:
-            return _Neuron.store(genes, neuron, live[neuron], is_source)
-
         return {
-            "n_inputs": n_inputs,
+            "n_inputs": network.n_inputs,
             "recurrent": bool(network.recurrent),
             **ScalingRecord.store(network.scaling),
-            "hidden": [stored(i) if active[i] else None for i in np.flatnonzero(slots).tolist()],
-            "outputs": list(map(stored, range(len(slots), len(live)))),
+            **({"genes": _Genes.store(network.genes)} if whole else _store_neurons(network)),
         }
+
+    @model_validator(mode="after")
+    def _check_spelling(self) -> Self:
+        given = self.model_fields_set & {"hidden", "outputs"}
+        require(len(given) == (0 if self.genes else 2), "it needs hidden and outputs, or genes")
+        require(self.n_outputs > 0, "it needs an output")
+        return self
+
+    @property
+    def max_hidden(self) -> int:
+        """The number of hidden slots."""
+        return len(self.genes.active if self.genes else self.hidden)
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of outputs."""
+        return len(self.genes.outputs) - self.max_hidden if self.genes else len(self.outputs)
 
     @property
     def first_hidden(self) -> int:
         """The number of sources before the hidden slots."""
-        return self.n_inputs + self.recurrent * len(self.hidden)
+        return self.n_inputs + self.recurrent * self.max_hidden
 
     @property
     def max_links(self) -> int:
         """The size of the network's link mask."""
-        return (len(self.hidden) + len(self.outputs)) * (self.first_hidden + len(self.hidden))
+        return (self.max_hidden + self.n_outputs) * (self.first_hidden + self.max_hidden)
 
     def check_ends(self, n_inputs: int, n_outputs: int, demand: str) -> None:
         """Require the numbers of inputs and outputs that the rest of a model needs."""
-        found, wanted = (self.n_inputs, len(self.outputs)), (n_inputs, n_outputs)
+        found, wanted = (self.n_inputs, self.n_outputs), (n_inputs, n_outputs)
         require(found == wanted, f"a network has {found} inputs and outputs, but {demand} {wanted}")
 
 
@@ -160,10 +217,10 @@ class NetworkFile(ModelFile):
     network: NetworkRecord
 
     @staticmethod
-    def store(network: Network) -> Stored:
+    def store(network: Network, whole: bool = False) -> Stored:
         """Return the body."""
-        functions = store_functions([network])
-        return {"kind": "network", **functions, "network": NetworkRecord.store(network)}
+        functions = store_functions([network], whole)
+        return {"kind": "network", **functions, "network": NetworkRecord.store(network, whole)}
 
     def restore(self) -> Network:
         """Return the network."""
@@ -241,15 +298,15 @@ class PolicyFile(ModelFile):
     network: NetworkRecord
 
     @staticmethod
-    def store(policy: Policy) -> Stored:
+    def store(policy: Policy, whole: bool = False) -> Stored:
         """Return the body."""
         rule = policy.actions
         return {
             "kind": "policy",
-            **store_functions([policy.network]),
+            **store_functions([policy.network], whole),
             "observations": _Observations.store(policy.observations),
             "actions": _Choice.store(rule) if isinstance(rule, Choice) else _Range.store(rule),
-            "network": NetworkRecord.store(policy.network),
+            "network": NetworkRecord.store(policy.network, whole),
         }
 
     def restore(self) -> Policy:
@@ -259,15 +316,18 @@ class PolicyFile(ModelFile):
         return Policy(restore_networks([self.network])[0], observations, actions)
 
 
-def store_functions(networks: Iterable[Network]) -> Stored:
+def store_functions(networks: Sequence[Network], whole: bool) -> Stored:
     """Return the fields of a `ModelFile`."""
-    pairs = {pair for one in networks for pair in one.hidden_pairs + one.output_pairs}
-    used = {name for pair in pairs for name in pair}
+
+    def is_used(kind: str, number: int, network: Network) -> bool:
+        is_present = np.r_[network.genes.active[0] | whole, np.ones(network.n_outputs, bool)]
+        return number in getattr(network.genes, kind)[0, is_present]
+
     functions = [
         {"kind": kind, "name": function.name, "probe": function.probe}
         for kind, registry in REGISTRIES.items()
-        for function in registry
-        if function.probe and function.name in used
+        for number, function in enumerate(registry)
+        if function.probe and any(is_used(kind, number, one) for one in networks)
     ]
     return {"user_functions": functions}
 
@@ -279,13 +339,31 @@ def restore_networks(records: Sequence[NetworkRecord]) -> list[Network]:
     return list(map(_restore, records))
 
 
+def _store_neurons(network: Network) -> Stored:
+    genes = network.genes
+    live, active = live_links(genes)[0], genes.active[0]
+    slots = used_slots(genes, network.recurrent)[0]
+    is_source = np.r_[np.ones(network.n_inputs, bool), np.tile(slots, 1 + network.recurrent)]
+
+    def stored(neuron: int) -> Stored:
+        return _Neuron.store(genes, neuron, live[neuron], is_source)
+
+    return {
+        "hidden": [stored(i) if active[i] else None for i in np.flatnonzero(slots).tolist()],
+        "outputs": list(map(stored, range(len(slots), len(live)))),
+    }
+
+
 def _restore(record: NetworkRecord) -> Network:
-    n_hidden = len(record.hidden)
-    genes = blank_genes(1, record.first_hidden, n_hidden, len(record.outputs))
-    genes.active[:] = [neuron is not None for neuron in record.hidden]
-    for position, neuron in enumerate([*record.hidden, *record.outputs]):
-        if neuron is not None:
-            neuron.place(genes, position, record.first_hidden + min(position, n_hidden))
+    max_hidden = record.max_hidden
+    genes = blank_genes(1, record.first_hidden, max_hidden, record.n_outputs)
+    if record.genes:
+        record.genes.place(genes)
+    else:
+        genes.active[:] = [neuron is not None for neuron in record.hidden]
+        for position, neuron in enumerate([*record.hidden, *record.outputs]):
+            if neuron is not None:
+                neuron.place(genes, position, record.first_hidden + min(position, max_hidden))
     return Network(genes, record.recurrent, record.scaling.restore() if record.scaling else None)
 
 
