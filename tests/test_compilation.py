@@ -39,7 +39,7 @@ def test_the_evaluator_releases_the_gil(rng):
     genes = random_genes(rng, 300, 10, 5, 1)
     totals = np.zeros(300)
     arguments = evaluator._working_memory(genes, 4)
-    table = (problem._table.rows, evaluator.loss_routine(0).address, np.inf)
+    table = (problem._table.dataset.tiles, np.inf)
     worker = threading.Thread(
         target=evaluator._add_losses, args=(genes, *arguments, *table, totals)
     )

@@ -21,6 +21,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import neurodiverse as nd
 from neurodiverse.estimators import ensemble
 from neurodiverse.estimators.averaging import average
+from neurodiverse.network.losses import LOG_LOSS, SQUARED_ERROR
 from neurodiverse.study.datasets import double_spiral
 from neurodiverse.tables import as_frame
 from tests import oracle
@@ -157,8 +158,8 @@ def test_routed_groups_stay_together_in_the_inner_splits(table, monkeypatch):
     X, y = table
     straddling = []
 
-    def spy(sample, groups, n_folds, rng, original=ensemble.inner_folds):
-        folds = original(sample, groups, n_folds, rng)
+    def spy(dataset, groups, n_folds, rng, original=ensemble.inner_folds):
+        folds = original(dataset, groups, n_folds, rng)
         straddling.append(pd.Series(folds).groupby(groups).nunique().max() > 1)
         assert len(set(groups)) == 10
         return folds
@@ -264,9 +265,9 @@ def test_averages_against_scipy(rng):
     outputs = finite.copy()
     outputs[0, :3, 0] = np.nan, np.inf, -1e31
     finite = finite.astype(float)
-    np.testing.assert_allclose(average(outputs, "squared"), finite.mean(0))
-    np.testing.assert_allclose(average(outputs, "log"), softmax(finite, 2).mean(0), atol=1e-6)
-    np.testing.assert_allclose(average(outputs[..., :1], "log"), expit(finite[..., :1]).mean(0))
+    np.testing.assert_allclose(average(outputs, SQUARED_ERROR), finite.mean(0))
+    np.testing.assert_allclose(average(outputs, LOG_LOSS), softmax(finite, 2).mean(0), atol=1e-6)
+    np.testing.assert_allclose(average(outputs[..., :1], LOG_LOSS), expit(finite[..., :1]).mean(0))
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])

@@ -8,14 +8,15 @@ from scipy.special import log_softmax
 import neurodiverse as nd
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.network import (
+    Dataset,
     Decay,
     Descent,
     descend,
-    make_rows,
+    gradients,
     mean_losses,
-    objective,
     refine_genes,
 )
+from neurodiverse.network.losses import LOSSES
 from tests import oracle
 from tests.networks import dense_layer, one_neuron, random_genes, same_genes
 
@@ -23,17 +24,17 @@ GENES = ("gain", "bias", "shape", "weight", "centre")
 
 
 @pytest.fixture(scope="module")
-def compiled_slopes():
+def compiled_gradient():
     @numba.njit
-    def slopes_of(genes, work, x, slopes):
-        n = objective.read_parameters(genes, np.intp(0), work, x)
-        return n, objective.value_and_slopes(genes, np.intp(0), work, x[:n], slopes[:n])
+    def gradient_of(genes, work, x, slopes):
+        n = gradients.read_parameters(genes, np.intp(0), work, x)
+        return n, gradients.value_and_gradient(genes, np.intp(0), work, x[:n], slopes[:n])
 
-    def run(genes, rows, decay):
+    def run(genes, dataset, decay):
         """Return the value, and the slope by each refined gene."""
-        work = objective.blank_objective(genes, rows, decay)
+        work = gradients.blank_workspace(genes, dataset.tiles, decay)
         x, slopes = np.zeros((2, len(work.places)), np.float32)
-        n, value = slopes_of(genes, work, x, slopes)
+        n, value = gradient_of(genes, work, x, slopes)
         names = np.repeat(GENES, np.diff(work.starts))
         return value, {
             (name, np.unravel_index(place, getattr(genes, name).shape)): slope
@@ -43,26 +44,37 @@ def compiled_slopes():
     return run
 
 
-def row_losses(genes, X, targets, loss):
-    z = oracle.predict(genes, 0, X)
-    if loss == "squared":
-        return np.mean((z - targets) ** 2, axis=1)
-    if z.shape[1] == 1:
-        z, targets = np.c_[0 * z, z], np.c_[1 - targets, targets]
-    return -np.sum(targets * log_softmax(z, axis=1), axis=1)
+def mean_loss(genes, dataset):
+    z, targets = oracle.predict(genes, 0, dataset.inputs), dataset.targets
+    if dataset.loss.name == "log_loss":
+        if z.shape[1] == 1:
+            z, targets = np.c_[0 * z, z], np.c_[1 - targets, targets]
+        return np.average(-np.sum(targets * log_softmax(z, axis=1), 1), weights=dataset.weights)
+    misses = np.abs(z - targets) * (1 if dataset.units is None else dataset.units)
+    cells = misses ** {"squared_error": 2, "absolute_error": 1}[dataset.loss.name]
+    rows, columns = np.nonzero(~np.isnan(targets))
+    return np.average(cells[rows, columns], weights=dataset.weights[rows])
 
 
 def no_decay(genes):
     return Decay(np.zeros(genes.weight.shape[1:], np.float32))
 
 
-def check_against_differences(compiled_slopes, genes, loss, rng):
+def check_against_differences(compiled_gradient, genes, loss, rng, is_plain=True):
     n_outputs = genes.gain.shape[1] - genes.active.shape[1]
     X = rng.uniform(-1, 1, (70, genes.weight.shape[2] - genes.active.shape[1])).astype(np.float32)
     targets = np.eye(max(2, n_outputs), dtype=np.float32)[rng.integers(2, size=70), :n_outputs]
-    weights = rng.random(70)
-    value, slopes = compiled_slopes(genes, make_rows(X, targets, weights, loss), no_decay(genes))
-    assert value == pytest.approx(np.average(row_losses(genes, X, targets, loss), 0, weights), 1e-4)
+    weights, units = rng.random(70), None
+    if not is_plain:
+        weights[::7] = 0
+        if loss == "log_loss":
+            targets = rng.dirichlet(np.ones(max(2, n_outputs)), 70)[:, :n_outputs]
+        else:
+            targets[rng.random(targets.shape) < 0.3] = np.nan
+            units = rng.random(n_outputs, np.float32)
+    dataset = Dataset(X, targets, weights, LOSSES[loss], units=units)
+    value, slopes = compiled_gradient(genes, dataset, no_decay(genes))
+    assert value == pytest.approx(mean_loss(genes, dataset), 1e-4)
 
     exact = genes.map(lambda array: array.astype(float) if array.dtype.kind == "f" else array)
     for name in GENES:
@@ -73,7 +85,7 @@ def check_against_differences(compiled_slopes, genes, loss, rng):
             middle, sides = array[at], []
             for step in (1e-7, -1e-7):  # so small that no kink or jump falls in between
                 array[at] = middle + step
-                sides.append(np.average(row_losses(exact, X, targets, loss), weights=weights))
+                sides.append(mean_loss(exact, dataset))
             array[at] = middle
             expected = (sides[0] - sides[1]) / 2e-7
             assert slopes.get((name, at), 0) == pytest.approx(expected, rel=2e-3, abs=2e-5), (
@@ -84,27 +96,28 @@ def check_against_differences(compiled_slopes, genes, loss, rng):
 
 @pytest.mark.parametrize("output", OUTPUTS.names)
 @pytest.mark.parametrize("activation", ACTIVATIONS.names)
-def test_every_pair_s_gradient(compiled_slopes, activation, output, rng):
+def test_every_pair_s_gradient(compiled_gradient, activation, output, rng):
     # The pair reads inputs and a hidden neuron, so the slopes by its inputs are checked too.
     genes = random_genes(rng, 1, 2, 2, 1, density=1)
     genes.active[:] = True
     genes.activation[0] = 0, ACTIVATIONS.number(activation), 0
     genes.output[0] = OUTPUTS.number("tanh"), OUTPUTS.number(output), 0
     genes.gain[:] += 1
-    check_against_differences(compiled_slopes, genes, "squared", rng)
+    check_against_differences(compiled_gradient, genes, "squared_error", rng)
 
 
-@given(st.integers(0, 2**32), st.integers(1, 3), st.sampled_from(["squared", "log"]))
-def test_random_networks_gradients(compiled_slopes, seed, n_outputs, loss):
+@given(st.integers(0, 2**32), st.integers(1, 3), st.sampled_from(list(LOSSES)), st.booleans())
+def test_random_networks_gradients(compiled_gradient, seed, n_outputs, loss, is_plain):
     rng = np.random.default_rng(seed)
-    check_against_differences(compiled_slopes, random_genes(rng, 1, 2, 3, n_outputs), loss, rng)
+    genes = random_genes(rng, 1, 2, 3, n_outputs)
+    check_against_differences(compiled_gradient, genes, loss, rng, is_plain)
 
 
 @pytest.mark.parametrize("activation", ["inner_product", "scaled_distance"])
-def test_gradients_through_a_layer(compiled_slopes, activation, rng):
+def test_gradients_through_a_layer(compiled_gradient, activation, rng):
     genes = dense_layer(rng, 3, 4)
     genes.activation[0, :4] = ACTIVATIONS.number(activation)
-    check_against_differences(compiled_slopes, genes, "squared", rng)
+    check_against_differences(compiled_gradient, genes, "squared_error", rng)
 
 
 def test_a_network_that_overflows_does_not_disturb_the_next_one_s_refinement(problem, rng):
@@ -118,10 +131,10 @@ def test_a_network_that_overflows_does_not_disturb_the_next_one_s_refinement(pro
     assert same_genes(population[1:], alone)
 
 
-def test_the_cut_off_is_not_refined(compiled_slopes):
+def test_the_cut_off_is_not_refined(compiled_gradient):
     genes = one_neuron("inner_product", "gaussian_ii", 1)
-    rows = make_rows(*np.ones((2, 1, 1), np.float32), np.ones(1), "squared")
-    assert {name for name, _ in compiled_slopes(genes, rows, no_decay(genes))[1]} == {
+    dataset = Dataset(*np.ones((2, 1, 1), np.float32), np.ones(1))
+    assert {name for name, _ in compiled_gradient(genes, dataset, no_decay(genes))[1]} == {
         "gain",
         "bias",
     }
@@ -136,12 +149,12 @@ def test_both_optimisers_find_the_ridge_solution(optimiser, rng):
 
     genes = one_neuron("inner_product", "identity", 4)
     genes.linked[0, 1] = True
-    rows = make_rows(X, y, np.ones(640), "squared")
+    dataset = Dataset(X, y, np.ones(640))
     decay = Decay(np.full((2, 5), 0.3, np.float32), scale=300.0)
     if optimiser == "lbfgs":
-        refine_genes(genes, rows, decay, 200)
+        refine_genes(genes, dataset, decay, 200)
     else:
-        descend(genes, rows, decay, Descent(3000, 1, 0.02, 0.0), rng)
+        descend(genes, dataset, decay, Descent(3000, 1, 0.02, 0.0), rng)
     np.testing.assert_allclose(
         [*genes.weight[0, 1, :4], genes.bias[0, 1]], ridge.ravel(), atol=0.02
     )
@@ -151,10 +164,10 @@ def test_noise_on_the_inputs_acts_as_ridge_does(rng):
     X = rng.normal(size=(6400, 1)).astype(np.float32)
     genes = one_neuron("inner_product", "identity", 1)
     genes.linked[0, 1] = True
-    rows = make_rows(X, X, np.ones(6400), "squared")
-    descend(genes, rows, no_decay(genes), Descent(3000, 1, 0.02, 1.0), rng)
+    dataset = Dataset(X, X, np.ones(6400))
+    descend(genes, dataset, no_decay(genes), Descent(3000, 1, 0.02, 1.0), rng)
     assert genes.weight[0, 1, 0] * genes.gain[0, 1] == pytest.approx(0.5, abs=0.03)
-    assert mean_losses(genes, rows) == pytest.approx(0.25, abs=0.04)
+    assert mean_losses(genes, dataset) == pytest.approx(0.25, abs=0.04)
 
 
 @given(st.integers(0, 2**32))

@@ -82,7 +82,6 @@ NETWORK = random_network(0, recurrent=False)
         lambda X: nd.Population([NETWORK]).predict([X]),
         lambda X: random_policy(ACTIONS["four"])(X),
         lambda X: nd.Supervised(X, [1, 2]).evaluate(random_network(0, n_outputs=1)),
-        lambda X: nd.Supervised(np.eye(2), X).evaluate(NETWORK),
     ],
 )
 def test_a_masked_value_is_refused_and_an_empty_mask_changes_nothing(call):

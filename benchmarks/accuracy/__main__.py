@@ -17,12 +17,13 @@ from benchmarks.accuracy.models import ABLATIONS, CONTESTANTS
 from benchmarks.accuracy.report import draw_chart, write_tables
 from benchmarks.accuracy.tables import Table, load_tables
 from neurodiverse.estimators.ensemble import compile_kernels
+from neurodiverse.network.losses import LOG_LOSS, SQUARED_ERROR
 
 
 def measure(table: Table, name: str, train: np.ndarray, test: np.ndarray) -> dict[str, object]:
     """Fit one model on one fold, with one thread; return its error, time and pickled size."""
     model = (CONTESTANTS | ABLATIONS)[name](table.is_classes)
-    compile_kernels("log" if table.is_classes else "squared")
+    compile_kernels(LOG_LOSS if table.is_classes else SQUARED_ERROR)
     with (
         threadpool_limits(1),
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),

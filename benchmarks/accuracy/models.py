@@ -1,7 +1,6 @@
 """The contestants, each made by a function of whether the target is classes."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -14,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import neurodiverse as nd
-from neurodiverse.estimators.recipe import Recipe
+from neurodiverse.estimators.schedule import Growth
 
 OURS = "neurodiverse"
 Maker = Callable[[bool], Any]
@@ -59,15 +58,15 @@ CONTESTANTS = {
 }
 
 # The networks grow as usual, but from random neurons, and nothing is replaced or cut.
-_UNSELECTIVE = replace(Recipe(), candidates=1, turnover=0.0, weak_link=0.0)
+_UNSELECTIVE = Growth(candidates=1, turnover=0.0, weak_link=0.0)
 
 
 class _UnevolvedClassifier(nd.DiverseClassifier):
-    _recipe = _UNSELECTIVE
+    _growth = _UNSELECTIVE
 
 
 class _UnevolvedRegressor(nd.DiverseRegressor):
-    _recipe = _UNSELECTIVE
+    _growth = _UNSELECTIVE
 
 
 class _Unrefined:

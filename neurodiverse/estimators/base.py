@@ -5,34 +5,32 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from deap.tools import Logbook
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import validate_data
 
-from neurodiverse.checks import Seed, check_integer, check_number, count_workers
-from neurodiverse.estimators.arguments import (
-    Weights,
-    as_targets,
-    check_weights,
-    number_groups,
-    own_generator,
-    target_names,
+from neurodiverse.checks import Seed, as_generator, check_integer, check_number, count_workers
+from neurodiverse.estimators.constructive import FitContext, constant_genes
+from neurodiverse.estimators.ensemble import (
+    evolve_ensemble,
+    table_condition,
+    table_pool,
+    table_signature,
 )
-from neurodiverse.estimators.detrending import detrend, retrend
-from neurodiverse.estimators.ensemble import evolve_ensemble
+from neurodiverse.estimators.extrapolation import detrend, retrend
 from neurodiverse.estimators.fitted import FittedEnsemble
-from neurodiverse.estimators.growth import seed_genes
 from neurodiverse.estimators.inputs import learn_inputs
-from neurodiverse.estimators.lineage import Setting
-from neurodiverse.estimators.recipe import COURSES, N_FOLDS, Recipe, default_max_hidden
-from neurodiverse.estimators.sample import Sample
-from neurodiverse.estimators.start import table_condition, table_pool, table_signature
+from neurodiverse.estimators.schedule import SCHEDULES, Growth, default_max_hidden
+from neurodiverse.estimators.validation import N_FOLDS
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.functions import Functions
-from neurodiverse.network import Floats, Indices, Network
+from neurodiverse.network import Dataset, Floats, Indices, Loss, Network
+from neurodiverse.network.dataset import as_weights
+from neurodiverse.network.scaling import Doubles
 from neurodiverse.tables import Frame, as_frame
 from neurodiverse.tables.frames import as_pandas
 
@@ -40,7 +38,8 @@ from neurodiverse.tables.frames import as_pandas
 class DiverseEstimator(FittedEnsemble):
     """An ensemble of evolved networks; see `DiverseClassifier` for the parameters."""
 
-    _recipe: ClassVar[Recipe] = Recipe()
+    _loss: ClassVar[Loss]
+    _growth: ClassVar[Growth] = Growth()
 
     def __init__(
         self,
@@ -107,23 +106,23 @@ class DiverseEstimator(FittedEnsemble):
         self._check_settings()
         condition = table_condition(self.condition)
         pool = table_pool(self.functions, condition)
-        rng = own_generator(self.random_state)
-        frame, y, sample, group_numbers = self._read(X, y, sample_weight, groups)
-        self._encoding, inputs = learn_inputs(frame, sample, group_numbers, rng)
+        rng = _own_generator(self.random_state)
+        frame, y, dataset, group_numbers = self._read(X, y, sample_weight, groups)
+        self._encoding, inputs = learn_inputs(frame, dataset, group_numbers, rng)
         self.columns_ = list(self._encoding.columns)
-        sample, slopes = detrend(self._encoding, replace(sample, inputs=inputs))
+        dataset, slopes = detrend(self._encoding, replace(dataset, inputs=inputs))
 
-        max_hidden = self.max_hidden or default_max_hidden(sample)
-        space = SearchSpace(self._encoding.n_inputs, sample.n_outputs, 1, max_hidden, pool, True)
-        space.check_size(self.n_members + N_FOLDS * sum(map(len, COURSES)))
+        max_hidden = self.max_hidden or default_max_hidden(dataset)
+        space = SearchSpace(self._encoding.n_inputs, dataset.n_outputs, 1, max_hidden, pool, True)
+        space.check_size(self.n_members + N_FOLDS * sum(map(len, SCHEDULES)))
         # The model that an early Ctrl-C leaves.
-        self.networks_ = [Network(seed_genes(space, sample))]
+        self.networks_ = [Network(constant_genes(space, dataset))]
         self.signature_: Signature | None = None
         self.logbook_, self._front = Logbook(), []
-        self.signature_ = table_signature(sample, pool.functions, rng)
+        self.signature_ = table_signature(dataset, pool.functions, rng)
         space = replace(space, pool=condition.first_pool(pool.functions, self.signature_))
         for outcome in evolve_ensemble(
-            Setting(sample, space, condition, self.signature_, self._recipe, self.effort),
+            FitContext(dataset, space, condition, self.signature_, self._growth, self.effort),
             self.n_members,
             group_numbers,
             rng,
@@ -145,31 +144,32 @@ class DiverseEstimator(FittedEnsemble):
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, groups: Any
-    ) -> tuple[Frame, NDArray[Any], Sample, Indices | None]:
-        """Return the rows of nonzero weight: X, y, a sample that lacks its inputs, and groups."""
+    ) -> tuple[Frame, NDArray[Any], Dataset, Indices | None]:
+        """Return the rows of nonzero weight: X, y, a dataset that lacks its inputs, and groups."""
         if isinstance(y, str):
             raise TypeError(f"y must hold the targets, not their name: pass table[{y!r}].")
         frame = as_frame(X)
         validate_data(self, X, y, skip_check_array=True)
-        names, y = target_names(y := as_pandas(y)), as_targets(y)
+        names, y = _target_names(y := as_pandas(y)), _as_targets(y)
         check_consistent_length(range(frame.n_rows), y, groups)
-        weights = check_weights(sample_weight, frame.n_rows)
-        labels, weights = self._learn_targets(y, names, weights)
+        weights = as_weights(sample_weight, frame.n_rows)
+        targets, weights = self._learn_targets(y, names, weights)
         if not (kept := weights > 0).all():
-            frame, y, labels, weights = frame.take(kept), y[kept], labels[kept], weights[kept]
+            frame, y, targets, weights = frame.take(kept), y[kept], targets[kept], weights[kept]
         if frame.n_rows < 2:
             raise ValueError(
                 f"Fitting needs 2 rows of nonzero weight, but got {frame.n_rows} sample."
             )
-        numbers = None if groups is None else number_groups(groups, kept)
+        numbers = None if groups is None else _number_groups(groups, kept)
         n_classes, no_inputs = len(getattr(self, "classes_", ())), np.empty((len(y), 0), np.float32)
-        return frame, y, Sample(no_inputs, labels, weights / weights.max(), n_classes), numbers
+        dataset = Dataset(no_inputs, targets, weights / weights.max(), self._loss, n_classes)
+        return frame, y, dataset, numbers
 
     @abstractmethod
     def _learn_targets(
-        self, y: NDArray[Any], names: list[str], weights: Weights
-    ) -> tuple[Floats | Indices, Weights]:
-        """Return the labels as a `Sample` holds them, and the rows' weights."""
+        self, y: NDArray[Any], names: list[str], weights: Doubles
+    ) -> tuple[Floats | Indices, Doubles]:
+        """Return the targets as a `Dataset` holds them, and the rows' weights."""
 
     def _finish(self, frame: Frame, y: NDArray[Any]) -> None:
         """Learn what depends on the finished networks."""
@@ -178,3 +178,33 @@ class DiverseEstimator(FittedEnsemble):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+def _own_generator(random_state: Seed) -> np.random.Generator:
+    """Return a generator that can spawn others, which one made from a RandomState cannot."""
+    return np.random.default_rng(as_generator(random_state).integers(2**63))
+
+
+def _target_names(y: Any) -> list[str]:
+    """Return the names of a frame's columns or of a series, if it has any."""
+    names = y.columns if hasattr(y, "columns") else [getattr(y, "name", None)]
+    return [name for name in names if isinstance(name, str) and name]
+
+
+def _as_targets(y: Any) -> NDArray[Any]:
+    """Return y as an array in which every gap is still a gap."""
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked entries; leave those rows out.")
+    if isinstance(y, list) and np.asarray(y).dtype.kind == "U":
+        return np.array(y, dtype=object)  # or a NaN among text would become a class
+    return np.asarray(y)
+
+
+def _number_groups(groups: Any, kept: NDArray[np.bool_]) -> Indices:
+    """Return the number of each kept row's group."""
+    if np.ndim(groups) != 1:
+        raise ValueError(f"groups must be 1-D, but has shape {np.shape(groups)}.")
+    numbers: Indices = pd.factorize(np.asarray(groups)[kept], use_na_sentinel=False)[0]
+    if numbers.max() == 0:
+        raise ValueError("groups must hold at least two groups, or none can be held out.")
+    return numbers

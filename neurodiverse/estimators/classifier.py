@@ -11,14 +11,13 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from neurodiverse.checks import Seed
-from neurodiverse.estimators.arguments import Weights
-from neurodiverse.estimators.averaging import expect_table
+from neurodiverse.estimators.averaging import predict_table
 from neurodiverse.estimators.base import DiverseEstimator
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.functions import Functions
 from neurodiverse.network import Indices
-
-MAX_CLASSES = 1000
+from neurodiverse.network.losses import LOG_LOSS, MAX_CLASSES
+from neurodiverse.network.scaling import Doubles
 
 
 class DiverseClassifier(ClassifierMixin, DiverseEstimator):
@@ -76,6 +75,8 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
     array([0])
     """
 
+    _loss = LOG_LOSS
+
     def __init__(
         self,
         *,
@@ -110,8 +111,8 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
         return [str(label) for label in self.classes_[-self.networks_[0].n_outputs :]]
 
     def _learn_targets(
-        self, y: NDArray[Any], names: list[str], weights: Weights
-    ) -> tuple[Indices, Weights]:
+        self, y: NDArray[Any], names: list[str], weights: Doubles
+    ) -> tuple[Indices, Doubles]:
         y = column_or_1d(y, warn=True)
         if pd.isna(y).any() or (y.dtype.kind == "f" and np.isinf(y).any()):
             raise ValueError("y must have a label in every row, but contains NaN or infinity.")
@@ -127,13 +128,13 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
         self.classes_ = np.asarray(classes, y.dtype)
         return numbers, weights * self._class_weights(numbers, weights)[numbers]
 
-    def _class_weights(self, numbers: Indices, weights: Weights) -> Weights:
+    def _class_weights(self, numbers: Indices, weights: Doubles) -> Doubles:
         if self.class_weight == "balanced":
             totals = np.bincount(numbers, weights)
             return np.asarray(1 / np.where(totals > 0, totals, 1))
         if self.class_weight is None:
             return np.ones(len(self.classes_))
-        factors: Weights = compute_class_weight(
+        factors: Doubles = compute_class_weight(
             self.class_weight, classes=self.classes_, y=self.classes_
         )
         if not (np.isfinite(factors) & (factors >= 0)).all():
@@ -152,7 +153,7 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
         array of shape (n_rows, n_classes)
         """
         frame = self._frame(X)
-        shares = expect_table(self.networks_, self._encoding, frame, "log", self.n_jobs)
+        shares = predict_table(self.networks_, self._encoding, frame, self._loss, self.n_jobs)
         return np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
 
     def predict(self, X: Any) -> NDArray[Any]:

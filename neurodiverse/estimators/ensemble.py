@@ -1,9 +1,11 @@
-"""Evolving an ensemble: lineages follow each course, and their best generations yield members."""
+"""Evolving an ensemble: lineages follow each schedule, and their best generations yield members."""
 
 import functools
+import math
 import time
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,19 +14,48 @@ from deap.tools import Logbook
 from sklearn.exceptions import ConvergenceWarning
 from tqdm.auto import tqdm
 
-from neurodiverse.estimators.front import Contender, Point, choose_single, find_front
-from neurodiverse.estimators.judge import Judge
-from neurodiverse.estimators.lineage import Lineage, Setting
-from neurodiverse.estimators.recipe import COURSES, N_FOLDS, Recipe, Stage
-from neurodiverse.estimators.sample import Sample, inner_folds, some_rows
-from neurodiverse.estimators.small import search_small
-from neurodiverse.estimators.thinning import thin
+from neurodiverse.estimators.constructive import FitContext, Lineage
+from neurodiverse.estimators.front import (
+    Candidate,
+    Point,
+    choose_single,
+    find_front,
+    search_small,
+    thin,
+)
+from neurodiverse.estimators.schedule import SCHEDULES, Growth, Stage
+from neurodiverse.estimators.validation import N_FOLDS, Validator, draw_rows, inner_folds
 from neurodiverse.estimators.workers import Job, Runner, workers
-from neurodiverse.evolution.conditions import Condition
+from neurodiverse.evolution.conditions import (
+    CONDITIONS,
+    Condition,
+    Interval,
+    Stagnation,
+    condition_name,
+)
+from neurodiverse.evolution.pool import Pool
+from neurodiverse.evolution.signature import Signature, sample_signature
 from neurodiverse.evolution.space import SearchSpace
-from neurodiverse.network import Indices, Loss, Network
+from neurodiverse.functions import Functions, FunctionSet
+from neurodiverse.network import Dataset, Indices, Loss, Network
+from neurodiverse.problems import Supervised
 
-_HELD_OUT_ROWS = 4000  # in each fold; more would not change the judgement
+# The functions that descend well and cannot overflow on a table.
+_AUTO = (
+    "inner_product",
+    "maximum",
+    "scaled_distance",
+    "manhattan",
+    "gaussian",
+    "tanh",
+    "sine",
+    "softplus",
+)
+_SIGNATURE_ROWS = 128
+_SIGNATURE_TARGETS = 3
+_SIGNATURE_LINKS = 2000  # networks in a trial times inputs
+
+_HELD_OUT_ROWS = 4000  # in each fold; more would not change the choice
 _PATIENCE = 2
 _POOR = 0.9  # of a constant's error
 
@@ -40,18 +71,37 @@ class Outcome(NamedTuple):
     front: list[Point]
 
 
-class Generation(NamedTuple):
-    """One stage of one course: a network for each fold, and the judge's verdict on them."""
+def table_pool(functions: Functions, condition: Condition) -> Pool:
+    """Interpret an estimator's ``functions``."""
+    if not (isinstance(functions, str) and functions == "auto"):
+        return Pool.full(functions)
+    radial = ("euclidean", "gaussian_ii") if condition.start == "radial" else ()
+    return Pool.full(_AUTO + radial)
 
-    course: int
-    stage: Stage
-    networks: list[Network]
-    error: float
-    sharpness: float
+
+def table_condition(condition: str | Condition) -> Condition:
+    """Interpret an estimator's ``condition``. In a fit's few generations, presets go faster."""
+    if isinstance(condition, Condition):
+        return condition
+    preset = CONDITIONS[condition_name(condition)]
+    if isinstance(preset.trigger, Interval):
+        return replace(preset, trigger=Interval(math.ceil(preset.trigger.generations / 10)))
+    return replace(preset, trigger=Stagnation(patience=1, tolerance=0.1))
+
+
+def table_signature(
+    dataset: Dataset, functions: FunctionSet, rng: np.random.Generator
+) -> Signature:
+    """Sample a small signature, on a few rows and targets, so that it costs little."""
+    rows = draw_rows(np.arange(len(dataset)), _SIGNATURE_ROWS, rng)
+    targets = dataset.target_matrix(rows)[:, :_SIGNATURE_TARGETS]
+    problem = Supervised(dataset.inputs[rows], targets - targets.mean(axis=0))
+    n_networks = int(np.clip(_SIGNATURE_LINKS // problem.n_inputs, 20, 200))
+    return sample_signature(problem, functions=functions, n_networks=n_networks, random_state=rng)
 
 
 def evolve_ensemble(
-    setting: Setting,
+    context: FitContext,
     n_members: int,
     groups: Indices | None,
     rng: np.random.Generator,
@@ -61,14 +111,14 @@ def evolve_ensemble(
     verbose: bool,
 ) -> Iterator[Outcome]:
     """Yield the best ensemble so far, again and again; the last is the result."""
-    lineages, judge = _start(setting, groups, rng)
-    compile_kernels(setting.sample.loss)
+    lineages, validator = _start(context, groups, rng)
+    compile_kernels(context.dataset.loss)
     deadline = time.monotonic() + max_time
-    rounds = list(zip(*COURSES, strict=True))
-    history: list[Generation] = []
+    rounds = list(zip(*SCHEDULES, strict=True))
+    history: list[_Generation] = []
 
     with (
-        workers(n_jobs, setting.cancelled) as run,
+        workers(n_jobs, context.cancelled) as run,
         tqdm(total=len(rounds) + 1, unit="gen", disable=not verbose) as progress,
     ):
         for number, stages in enumerate(rounds):
@@ -76,102 +126,113 @@ def evolve_ensemble(
             seconds = (deadline - time.monotonic()) / (2 * len(rounds) - number)
             due = {k: stage for k, stage in enumerate(stages) if not _is_over(k, history)}
             if not history or (due and seconds > 0):
-                history += _advance(lineages, due, judge, run, seconds)
+                history += _advance(lineages, due, validator, run, seconds)
                 best = min(history, key=lambda generation: generation.error)
-                yield Outcome(best.networks[:n_members], lineages[best.course][0].logbook, [])
+                yield Outcome(best.networks[:n_members], lineages[best.schedule][0].logbook, [])
                 progress.set_postfix_str(f"held-out error {best.error:.4g}", refresh=False)
             progress.update()
 
         seconds = deadline - time.monotonic()
-        is_poor = best.error > _POOR * judge.constant_error()
+        is_poor = best.error > _POOR * validator.constant_error()
         if seconds <= 0 or (is_poor and seconds < 0.75 * max_time):
             message = f"max_time={max_time} was too short to learn much; allow more time."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        chosen = [history[position] for position in sorted(judge.choose(n_members))]
-        yield _conclude(setting, chosen, lineages, judge, rng, run, seconds)
+        chosen = [history[position] for position in sorted(validator.choose(n_members))]
+        yield _conclude(context, chosen, lineages, validator, rng, run, seconds)
         progress.update()
+
+
+@functools.cache
+def compile_kernels(loss: Loss) -> None:
+    """Run a tiny search, so that compiling neither uses up `max_time` nor blocks a thread."""
+    halves = np.full((2, 1), 0.5, np.float32)  # which every loss takes as targets
+    dataset = Dataset(halves, halves, np.ones(2), loss)
+    space = SearchSpace(1, 1, linear_outputs=True)
+    context = FitContext(dataset, space, Condition(), None, Growth(), 0.1)
+    rows, rng = np.arange(2), np.random.default_rng(0)
+    network = Lineage(context, rows, rng).advance(SCHEDULES[0][0], np.inf).best
+    search_small(context, rows, network, 1.0, 1, rng, np.inf)
+
+
+class _Generation(NamedTuple):
+    """One stage of one schedule: a network for each fold, and how they validate."""
+
+    schedule: int
+    stage: Stage
+    networks: list[Network]
+    error: float
+    inverse_temperature: float
+
+
+def _start(
+    context: FitContext, groups: Indices | None, rng: np.random.Generator
+) -> tuple[list[list[Lineage]], Validator]:
+    """Return a lineage for each schedule and fold, and the validator of those folds."""
+    dataset = context.dataset
+    folds = inner_folds(dataset, groups, N_FOLDS, rng)
+    n_folds = int(folds.max()) + 1
+    training = [np.flatnonzero(folds != fold) for fold in range(n_folds)]
+    held_out = [draw_rows(np.flatnonzero(folds == k), _HELD_OUT_ROWS, rng) for k in range(n_folds)]
+    lineages = [[Lineage(context, rows, rng.spawn(1)[0]) for rows in training] for _ in SCHEDULES]
+    return lineages, Validator(dataset, held_out)
 
 
 def _advance(
     lineages: Sequence[Sequence[Lineage]],
     stages: dict[int, Stage],
-    judge: Judge,
+    validator: Validator,
     run: Runner,
     seconds: float,
-) -> list[Generation]:
-    """Breed a generation in some courses, all at once so that no worker waits long for another."""
+) -> list[_Generation]:
+    """Train a generation in some schedules, all at once so that no worker waits long."""
     jobs = [partial(one.advance, stage) for k, stage in stages.items() for one in lineages[k]]
     states, generations = iter(run(jobs, seconds)), []
-    for course, stage in stages.items():
+    for schedule, stage in stages.items():
         networks = []
-        for lineage in lineages[course]:
+        for lineage in lineages[schedule]:
             lineage.state = state = next(states)  # a worker process advanced a copy
             networks.append(state.best)
-        generations.append(Generation(course, stage, networks, *judge.record(networks)))
+        generations.append(_Generation(schedule, stage, networks, *validator.record(networks)))
     return generations
 
 
+def _is_over(schedule: int, history: Sequence[_Generation]) -> bool:
+    """Tell whether a schedule has stopped improving, once no noise can be hiding fine detail."""
+    own = [generation for generation in history if generation.schedule == schedule]
+    if not own or own[-1].stage.noise > 0:
+        return False
+    return bool(np.argmin([generation.error for generation in own]) < len(own) - _PATIENCE)
+
+
 def _conclude(
-    setting: Setting,
-    chosen: Sequence[Generation],
+    context: FitContext,
+    chosen: Sequence[_Generation],
     lineages: Sequence[Sequence[Lineage]],
-    judge: Judge,
+    validator: Validator,
     rng: np.random.Generator,
     run: Runner,
     seconds: float,
 ) -> Outcome:
-    """Breed a member from each chosen generation, and set small networks beside them."""
+    """Train a member from each chosen generation, and set small networks beside them."""
     jobs: list[Job] = []
-    for number, (course, stage, networks, _, sharpness) in enumerate(chosen):
+    for number, (schedule, stage, networks, _, inverse_temperature) in enumerate(chosen):
         fold = number % len(networks)
-        breed = lineages[course][fold].member
-        jobs.append(partial(breed, networks[fold], stage.final, sharpness, rng.spawn(1)[0]))
+        train = lineages[schedule][fold].member
+        jobs.append(
+            partial(train, networks[fold], stage.final, inverse_temperature, rng.spawn(1)[0])
+        )
     best = min(chosen, key=lambda generation: generation.error)
-    lineage, is_single = lineages[best.course][0], len(chosen) == 1
-    start = (setting, lineage.training, best.networks[0])
+    lineage, is_single = lineages[best.schedule][0], len(chosen) == 1
+    start = (context, lineage.training, best.networks[0])
     generations = _MANY_GENERATIONS if is_single else _FEW_GENERATIONS
     shrink = partial(search_small, *start, best.error, generations, rng.spawn(1)[0])
     prune = partial(thin, *start, best.stage, rng.spawn(1)[0])
     # The longest jobs go first, so that the workers finish together.
     small, thinned, *members = run([shrink, prune, *jobs], seconds)
 
-    member = Contender([best.networks[0]], [members[chosen.index(best)]])
-    ensemble = Contender([generation.networks[0] for generation in chosen], members)
-    front = find_front([*small, *thinned, member, ensemble], judge)
+    member = Candidate([best.networks[0]], [members[chosen.index(best)]])
+    ensemble = Candidate([generation.networks[0] for generation in chosen], members)
+    front = find_front([*small, *thinned, member, ensemble], validator)
     if is_single:
-        members = choose_single([*small, *thinned], member, judge)
+        members = choose_single([*small, *thinned], member, validator)
     return Outcome(members, lineage.logbook, front)
-
-
-def _is_over(course: int, history: Sequence[Generation]) -> bool:
-    """Tell whether a course has stopped improving, once no noise can be hiding fine detail."""
-    own = [generation for generation in history if generation.course == course]
-    if not own or own[-1].stage.noise > 0:
-        return False
-    return bool(np.argmin([generation.error for generation in own]) < len(own) - _PATIENCE)
-
-
-def _start(
-    setting: Setting, groups: Indices | None, rng: np.random.Generator
-) -> tuple[list[list[Lineage]], Judge]:
-    """Return a lineage for each course and fold, and the judge of those folds."""
-    sample = setting.sample
-    folds = inner_folds(sample, groups, N_FOLDS, rng)
-    n_folds = int(folds.max()) + 1
-    training = [np.flatnonzero(folds != fold) for fold in range(n_folds)]
-    held_out = [some_rows(np.flatnonzero(folds == k), _HELD_OUT_ROWS, rng) for k in range(n_folds)]
-    lineages = [[Lineage(setting, rows, rng.spawn(1)[0]) for rows in training] for _ in COURSES]
-    return lineages, Judge(sample, held_out)
-
-
-@functools.cache
-def compile_kernels(loss: Loss) -> None:
-    """Run a tiny search, so that compiling neither uses up `max_time` nor blocks a thread."""
-    n_classes = 2 * (loss == "log")
-    labels = np.arange(2) if n_classes else np.zeros((2, 1), np.float32)
-    sample = Sample(np.zeros((2, 1), np.float32), labels, np.ones(2), n_classes)
-    space = SearchSpace(1, 1, linear_outputs=True)
-    setting = Setting(sample, space, Condition(), None, Recipe(), 0.1)
-    rows, rng = np.arange(2), np.random.default_rng(0)
-    network = Lineage(setting, rows, rng).advance(COURSES[0][0], np.inf).best
-    search_small(setting, rows, network, 1.0, 1, rng, np.inf)

@@ -11,11 +11,12 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from neurodiverse.estimators.arguments import Weights
-from neurodiverse.estimators.averaging import expect_table
+from neurodiverse.estimators.averaging import predict_table
 from neurodiverse.estimators.base import DiverseEstimator
 from neurodiverse.estimators.extrapolation import continue_trends, learn_target, learn_trends
 from neurodiverse.network import Floats
+from neurodiverse.network.losses import SQUARED_ERROR
+from neurodiverse.network.scaling import Doubles
 from neurodiverse.tables import Encoding, Frame
 
 _TEMPORAL = (
@@ -60,6 +61,8 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
     array([-1.])
     """
 
+    _loss = SQUARED_ERROR
+
     @property
     def output_names_(self) -> list[str]:
         """The targets' names: those that y had, or else y, or y0, y1 and so on."""
@@ -67,8 +70,8 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
         return [target.name for target in self.targets_]
 
     def _learn_targets(
-        self, y: NDArray[Any], names: list[str], weights: Weights
-    ) -> tuple[Floats, Weights]:
+        self, y: NDArray[Any], names: list[str], weights: Doubles
+    ) -> tuple[Floats, Doubles]:
         y = _as_numbers(y)
         self._is_flat = y.ndim == 1
         y = y.reshape(len(y), -1)
@@ -99,7 +102,7 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
         """
         frame, networks, encoding = self._frame(X), self.networks_, self._encoding
         trends = partial(continue_trends, networks, encoding) if encoding.trends[0] else None
-        scaled = expect_table(networks, encoding, frame, "squared", self.n_jobs, trends)
+        scaled = predict_table(networks, encoding, frame, self._loss, self.n_jobs, trends)
         low, high, centre, scale = self._target_statistics()
         targets: NDArray[np.float64] = (scaled * scale + centre).clip(low, high)
         return targets[:, 0] if self._is_flat else targets

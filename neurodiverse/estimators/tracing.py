@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from neurodiverse.estimators.base import DiverseEstimator
 from neurodiverse.estimators.classifier import DiverseClassifier
+from neurodiverse.estimators.ensemble import table_pool
 from neurodiverse.estimators.extrapolation import direct_slopes
 from neurodiverse.estimators.regressor import DiverseRegressor
-from neurodiverse.estimators.start import table_pool
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.export.graph import (
     Detail,
@@ -40,7 +40,7 @@ def _trace_regressor(model: DiverseRegressor, detail: Detail) -> Graph:
         _read(column, i, detail, follows_trend=bool(column.trend) and i in direct)
         for i, column in enumerate(model.columns_)
     ]
-    means = _means(_member_outputs(model, columns, detail))
+    means = _mean_predictions(model, _member_outputs(model, columns, detail), detail)
     for i in model._encoding.trends[0]:
         if i not in direct and detail != "bare":
             excess, slopes = columns[i].excess, model.columns_[i].trend
@@ -56,7 +56,8 @@ def _trace_regressor(model: DiverseRegressor, detail: Detail) -> Graph:
 def _trace_classifier(model: DiverseClassifier, detail: Detail) -> Graph:
     check_is_fitted(model)
     columns = [_read(column, i, detail) for i, column in enumerate(model.columns_)]
-    shares = _means([_shares(logits, detail) for logits in _member_outputs(model, columns, detail)])
+    logits = [list(map(as_term, outputs)) for outputs in _member_outputs(model, columns, detail)]
+    shares = _mean_predictions(model, logits, detail)
     if len(shares) == 1:
         second = Term("mark", shares[0], Mark("output", 1))
         outputs = [*mark_outputs([1 - second]), second]
@@ -142,17 +143,12 @@ def _may_overflow(network: Network) -> bool:
     return not all(a in safe.activations and o in safe.outputs for a, o in network.hidden_pairs)
 
 
-def _shares(logits: Sequence[Any], detail: Detail) -> list[Any]:
-    terms: list[Any] = list(map(as_term, logits))
-    if len(terms) == 1:
-        return [1 / (1 + np.exp(-terms[0]))]
-    if detail in {"clipped", "full"}:
-        greatest = Term("fold", "maximum", Term("vector", *terms))
-        terms = [term - greatest for term in terms]
-    powers = list(map(np.exp, terms))
-    total = Term("fold", "add", Term("vector", *powers))
-    return [power / total for power in powers]
+def _mean_predictions(
+    model: DiverseEstimator, member_outputs: Sequence[Sequence[Any]], detail: Detail
+) -> list[Any]:
+    def fold(op: str, terms: Sequence[Any]) -> Term:
+        return Term("fold", op, Term("vector", *terms))
 
-
-def _means(members: Sequence[Sequence[Any]]) -> list[Any]:
+    is_guarded = detail in {"clipped", "full"}
+    members = [model._loss.trace(outputs, fold, is_guarded) for outputs in member_outputs]
     return [sum(values) * (1 / len(members)) for values in zip(*members, strict=True)]

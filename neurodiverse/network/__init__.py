@@ -1,5 +1,6 @@
 """Networks as arrays, the compiled evaluator, and refinement by gradients."""
 
+from neurodiverse.network.dataset import Dataset
 from neurodiverse.network.evaluator import OVERFLOW, mean_losses, predict
 from neurodiverse.network.genes import (
     Errors,
@@ -19,10 +20,10 @@ from neurodiverse.network.losses import Loss
 from neurodiverse.network.network import Network, Population, take_from_both
 from neurodiverse.network.optimisers import Descent, descend, refine_genes
 from neurodiverse.network.scaling import Scaling
-from neurodiverse.network.tiles import Rows, make_rows
 
 __all__ = [
     "OVERFLOW",
+    "Dataset",
     "Decay",
     "Descent",
     "Errors",
@@ -32,14 +33,12 @@ __all__ = [
     "Loss",
     "Network",
     "Population",
-    "Rows",
     "Scaling",
     "blank_genes",
     "descend",
     "dimensions",
     "is_present",
     "live_links",
-    "make_rows",
     "mean_losses",
     "needed_neurons",
     "predict",

@@ -52,10 +52,10 @@ class Scaling:
 
 
 def choose_scaling(inputs: Numbers, targets: Numbers) -> Scaling | None:
-    """Bring the columns of two finite matrices to order one; return None if they all are."""
+    """Bring columns to order one, ignoring targets that are NaN; return None if they all are."""
     # A neuron can saturate on an outlying input, but an outlying target dominates the error.
     for_inputs = [_choose_column(_without_outliers(column)) for column in inputs.T]
-    for_targets = [_choose_column(column) for column in targets.T]
+    for_targets = [_choose_column(column[~np.isnan(column)]) for column in targets.T]
     if set(for_inputs + for_targets) == {(0, 1)}:
         return None
     (input_centre, input_scale), (output_centre, output_scale) = (
@@ -80,6 +80,8 @@ def _without_outliers(values: Numbers) -> Numbers:
 
 def _choose_column(values: Numbers) -> tuple[float, float]:
     """Return a column's centre and scale, which are 0 and 1 if it is of order one."""
+    if not len(values):
+        return 0.0, 1.0
     low, high = float(values.min()), float(values.max())
     rms = np.sqrt(np.square(values, dtype=np.float64).mean())
     if high - low <= _ROUNDING * rms:

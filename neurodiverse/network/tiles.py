@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from neurodiverse.jit import inline, kernel
 from neurodiverse.network.genes import Floats
-from neurodiverse.network.losses import LOSSES, Loss
 from neurodiverse.simd import WIDTH, aligned_zeros, call, load, store
 
 
@@ -16,18 +15,34 @@ class Rows(NamedTuple):
 
     inputs: Floats  # (n_tiles, n_inputs, WIDTH)
     targets: Floats  # (n_tiles, n_outputs, WIDTH)
-    weights: Floats  # (n_tiles, WIDTH); they add up to 1, and spare lanes have none
-    loss: int  # its position in LOSSES
-    # (n_outputs,): for the loss "squared_in_units". Pickles of format 1 lack it.
-    units: Floats = np.ones(0, np.float32)
+    weights: Floats  # (n_tiles, WIDTH); each row's share of the loss; spare lanes have none
+    loss: int  # the address of its routine, which is valid in this process only
+    units: Floats = np.ones(0, np.float32)  # (n_outputs,); pickles of format 1 lack it
 
 
-def make_rows(inputs: Floats, targets: Floats, weights: NDArray[np.floating], loss: Loss) -> Rows:
-    """Tile matrices of inputs and targets, and a vector of weights."""
-    shares = aligned_zeros(count_tiles(len(weights)), WIDTH)
-    shares.ravel()[: len(weights)] = weights / weights.sum(dtype=np.float64)
-    units = np.ones(targets.shape[1], np.float32)
-    return Rows(tile_rows(inputs), tile_rows(targets), shares, list(LOSSES).index(loss), units)
+def tile_rows(matrix: Floats) -> Floats:
+    """Rearrange (n_rows, n_columns) as (n_tiles, n_columns, WIDTH)."""
+    tiles = aligned_zeros(count_tiles(len(matrix)), matrix.shape[1], WIDTH)
+    _fill_tiles(matrix, tiles)
+    return tiles
+
+
+def tile_weights(weights: NDArray[np.floating]) -> Floats:
+    """Rearrange (n_rows,) as (n_tiles, WIDTH), with 0 in the spare lanes."""
+    tiles = aligned_zeros(count_tiles(len(weights)), WIDTH)
+    tiles.ravel()[: len(weights)] = weights
+    return tiles
+
+
+def untile_rows(tiles: Floats, n_rows: int) -> Floats:
+    """Undo `tile_rows`."""
+    return np.ascontiguousarray(tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[:n_rows])
+
+
+@inline
+def count_tiles(n_rows: int) -> int:
+    """Return how many tiles hold the rows."""
+    return (n_rows + WIDTH - 1) // WIDTH
 
 
 @inline
@@ -49,36 +64,11 @@ def load_inputs(rows: Rows, start: int, tiles: Floats) -> None:
 
 @inline
 def add_loss(
-    address: int,
-    rows: Rows,
-    start: int,
-    tiles: Floats,
-    n_rows: int,
-    outputs: int,
-    slopes: int,
-    total: Any,
+    rows: Rows, start: int, tiles: Floats, n_rows: int, outputs: int, gradients: int, total: Any
 ) -> None:
-    """Add the loss of some working tiles to ``total[0]``, and store its slopes in them."""
-    layout = (n_rows, tiles.shape[1], outputs, slopes, rows.targets.shape[1])
-    call(address, (tiles, *layout, rows.targets[start], rows.weights[start], rows.units, total))
-
-
-def tile_rows(matrix: Floats) -> Floats:
-    """Rearrange (n_rows, n_columns) as (n_tiles, n_columns, WIDTH)."""
-    tiles = aligned_zeros(count_tiles(len(matrix)), matrix.shape[1], WIDTH)
-    _fill_tiles(matrix, tiles)
-    return tiles
-
-
-def untile_rows(tiles: Floats, n_rows: int) -> Floats:
-    """Undo `tile_rows`."""
-    return np.ascontiguousarray(tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[:n_rows])
-
-
-@inline
-def count_tiles(n_rows: int) -> int:
-    """Return how many tiles hold the rows."""
-    return (n_rows + WIDTH - 1) // WIDTH
+    """Add the loss of some working tiles to ``total[0]``, and store its gradients in them."""
+    layout = (n_rows, tiles.shape[1], outputs, gradients, rows.targets.shape[1])
+    call(rows.loss, (tiles, *layout, rows.targets[start], rows.weights[start], rows.units, total))
 
 
 @inline

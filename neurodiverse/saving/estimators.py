@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Field
 from sklearn.utils.validation import check_is_fitted
 
 from neurodiverse.estimators.base import DiverseEstimator
-from neurodiverse.estimators.classifier import MAX_CLASSES, DiverseClassifier
+from neurodiverse.estimators.classifier import DiverseClassifier
 from neurodiverse.estimators.front import Point
 from neurodiverse.estimators.regressor import DiverseRegressor
 from neurodiverse.evolution.conditions import Condition
@@ -34,6 +34,7 @@ from neurodiverse.evolution.records import (
 )
 from neurodiverse.functions import FunctionSet, function_set
 from neurodiverse.network import Network
+from neurodiverse.network.losses import MAX_CLASSES
 from neurodiverse.saving.networks import ModelFile, NetworkRecord, restore_networks, store_functions
 from neurodiverse.tables import Column, Encoding
 from neurodiverse.tables.columns import Kind, Scaler

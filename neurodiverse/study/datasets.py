@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.datasets import load_diabetes, load_iris
 
 from neurodiverse.checks import check_choice
-from neurodiverse.estimators.sample import stratified_folds
+from neurodiverse.estimators.validation import stratified_folds
 from neurodiverse.storage import digest
 from neurodiverse.study.table import read_table
 from neurodiverse.tables import Encoding, as_frame

@@ -1,4 +1,4 @@
-"""The course of a search: how size, smoothing and effort follow the table and the generation."""
+"""The schedules of a fit: how size, smoothing and effort follow the table and the generation."""
 
 import math
 from dataclasses import dataclass
@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurodiverse.estimators.sample import Sample
-from neurodiverse.network import Decay, Descent, Floats, Genes, dimensions, live_links
+from neurodiverse.network import Dataset, Decay, Descent, Floats, Genes, dimensions, live_links
 from neurodiverse.simd import WIDTH
 
-N_FOLDS = 5
 _RATE = 0.025
 
 
@@ -48,9 +46,9 @@ class Stage(NamedTuple):
         return decay
 
 
-# Each course goes from small and smooth to large and exact; held-out rows tell how far to go.
+# Each schedule goes from small and smooth to large and exact; held-out rows tell how far to go.
 # The first suits tables in which every column counts, the second those in which few do.
-COURSES = (
+SCHEDULES = (
     (
         Stage(size=0.5, noise=0.45, decay=0.3, length=0.5),
         Stage(size=0.5, noise=0.25, decay=0.3, length=0.5),
@@ -71,8 +69,8 @@ COURSES = (
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How hard evolution selects. The benchmark's ablation turns all of it off."""
+class Growth:
+    """How hard growth selects neurons and links. The benchmark's ablation turns it all off."""
 
     candidates: int = 4  # drawn for each new neuron
     turnover: float = 0.25  # the share of the neurons, the idlest, that each generation replaces
@@ -91,7 +89,7 @@ def input_use(genes: Genes) -> Floats:
     return squares[: dimensions(genes)[0]]
 
 
-def default_max_hidden(sample: Sample) -> int:
+def default_max_hidden(dataset: Dataset) -> int:
     """Return as many hidden neurons as the rows can support and the columns leave time for."""
-    affordable = 40_000 / (sample.inputs.shape[1] + sample.n_outputs)
-    return int(np.clip(min(1.9 * math.sqrt(len(sample)), affordable), 8, 128))
+    affordable = 40_000 / (dataset.inputs.shape[1] + dataset.n_outputs)
+    return int(np.clip(min(1.9 * math.sqrt(len(dataset)), affordable), 8, 128))
