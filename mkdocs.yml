@@ -18,6 +18,7 @@ nav:
   - Run the search:
       - evolve.md
       - objectives.md
+      - search.md
       - control.md
       - functions.md
       - checkpoints.md
@@ -80,4 +81,4 @@ plugins:
               - "!^_"
               - "^__call__$"
               # What only the library's own layers call.
-              - "!^(blank_genes|check_shapes|check_size|like|record|rules|sample)$"
+              - "!^(blank_genes|check_shapes|check_size|empty_population|like|migration|record|rules|sample|traits)$"

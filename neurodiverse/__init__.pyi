@@ -11,14 +11,15 @@ from .evolution.deap_compat import lift_crossover as lift_crossover
 from .evolution.deap_compat import lift_mutation as lift_mutation
 from .evolution.deap_compat import lift_selection as lift_selection
 from .evolution.evolve import evolve as evolve
+from .evolution.evolve import sample_signature as sample_signature
 from .evolution.initialisation import random_population as random_population
 from .evolution.pool import Pool as Pool
 from .evolution.pruning import prune as prune
+from .evolution.search import Search as Search
+from .evolution.settings import default_toolbox as default_toolbox
 from .evolution.signature import Signature as Signature
-from .evolution.signature import sample_signature as sample_signature
 from .evolution.space import SearchSpace as SearchSpace
 from .evolution.state import Result as Result
-from .evolution.toolbox import default_toolbox as default_toolbox
 from .export.c import to_c as to_c
 from .export.equations import to_latex as to_latex
 from .export.equations import to_text as to_text

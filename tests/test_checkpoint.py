@@ -281,8 +281,8 @@ def test_writes_wait_twenty_times_as_long_as_they_take(path, monkeypatch):
 def test_several_objectives_and_a_callbacks_numbers_are_kept():
     state = run(callbacks=[lambda state: state.logbook[-1].update(test=np.float32("inf"))])
     state.errors = np.column_stack([state.errors, state.population.n_hidden])
-    restored = Snapshot.model_validate_json(canonical(Snapshot.store({}, state)))
-    assert_same(restored.restore(state.space), state)
+    restored = Snapshot.model_validate_json(canonical(Snapshot.store({}, state, [])))
+    assert_same(restored.restore(state.space, []), state)
 
 
 def test_a_checkpoint_of_format_1_always_resumes(path):

@@ -8,7 +8,7 @@ import pytest
 from deap import base, tools
 
 import neurodiverse as nd
-from neurodiverse.problems import clock, workers
+from neurodiverse import jit, parallel
 from tests import oracle
 from tests.networks import same_genes
 
@@ -77,8 +77,8 @@ def test_stopping(problem):
 def fake_time(monkeypatch):
     """Time that passes only when a test says so."""
     fake = SimpleNamespace(now=0.0, monotonic=lambda: fake.now)
-    monkeypatch.setattr(clock, "time", fake)
-    monkeypatch.setattr(clock.CLOCK, "paused", 0.0)
+    monkeypatch.setattr(jit, "time", fake)
+    monkeypatch.setattr(jit.CLOCK, "paused", 0.0)
     return fake
 
 
@@ -104,12 +104,12 @@ def test_compiling_does_not_count_towards_max_time(problem, fake_time):
 def test_nor_does_compiling_in_worker_processes(fake_time, monkeypatch):
     compile_times = iter([100.0, 90.0])
 
-    def run_elsewhere(parallel, jobs):
-        results = [(job()[0], next(compile_times, 0.0)) for job in jobs]
+    def run_elsewhere(self, jobs):
+        results = [(run(*job)[0], next(compile_times, 0.0)) for run, job, _ in jobs]
         fake_time.now += 1 + max(seconds for _, seconds in results)
         return results
 
-    monkeypatch.setattr(workers, "run_jobs", run_elsewhere)
+    monkeypatch.setattr(parallel.joblib.Parallel, "__call__", run_elsewhere)
     problem = nd.Objective(lambda network: network.n_links, 1, 1, noisy=False)
     assert nd.evolve(problem, max_time=5, n_jobs=2, **SMALL).generation == 4
 
@@ -186,7 +186,7 @@ def test_overflowing_networks_lose(rng):
         ({"generations": 2.5}, "generations"),
         ({"population_size": 1}, "population_size"),
         ({"population_size": 10**9}, "limit"),
-        ({"min_hidden": 0}, "min_hidden"),
+        ({"min_hidden": -1}, "min_hidden"),
         ({"min_hidden": 6}, "min_hidden=6 exceeds max_hidden=5"),
         ({"target_error": np.nan}, "target_error"),
         ({"max_time": -1}, "max_time"),

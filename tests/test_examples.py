@@ -20,10 +20,13 @@ PAGES = {
 # What each script prints, followed by the names of the files that it writes.
 EXAMPLES = {
     "cluster.py": "<Result: error below 0.3 after 3 generations; ...>",
+    "continue_saved.py": "... an error of above 0.1. ... began at above 0.1, and reached below 0.1.",
     "control.py": "Mean reward on new episodes: above 100 of 200 ... previous(h) ... policy.c",
     "formula.py": "... h1 = sin(...) y = ... about 0.5*x3 ... rows: above 0.99 formula.png",
+    "game.py": "... survives above 300 of 400 frames.",
     "objective.py": "discomfort below 4, energy above 9 ... discomfort above 15, energy below 4",
     "own_function.py": "Likeliest outputs: [... 'staircase' ...] ... rint(...)",
+    "self_play.py": "... the winning move on 15 of 15 piles.",
     "signature.py": "... likeliest identity(product) ... test error: below 0.05 signature.png",
     "stock_deap.py": "nd.evolve: error below 0.2 ... eaMuPlusLambda: error below 0.8 ...",
     "table.py": "test accuracy: above 0.95 customer unused ... spend number importance above 0.3",

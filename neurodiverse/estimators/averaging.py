@@ -1,13 +1,14 @@
 """From networks' outputs to an ensemble's predictions: probabilities, or scaled targets."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import groupby
 
-import joblib
 import numpy as np
 
 from neurodiverse.network import OVERFLOW, Floats, Genes, Loss, Network, dimensions, predict
 from neurodiverse.network.scaling import Doubles
+from neurodiverse.parallel import Workers
 from neurodiverse.tables import Encoding, Frame
 
 _STACKING_ROWS = 2048  # with fewer, copying the members costs more than tiling the rows for each
@@ -46,9 +47,8 @@ def predict_table(
     if len(parts) == 1:
         fill(parts[0])
     else:
-        joblib.Parallel(n_jobs, prefer="threads", require="sharedmem")(
-            map(joblib.delayed(fill), parts)
-        )
+        with Workers(n_jobs) as workers:
+            workers.run([partial(fill, part) for part in parts])
     return means
 
 

@@ -19,6 +19,7 @@ from neurodiverse.estimators.averaging import average
 from neurodiverse.estimators.schedule import Growth, Stage
 from neurodiverse.estimators.validation import draw_rows
 from neurodiverse.evolution.conditions import Condition
+from neurodiverse.evolution.pruning import drop_weakest
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import Rules, SearchSpace
 from neurodiverse.evolution.state import Result
@@ -37,16 +38,15 @@ from neurodiverse.network import (
     blank_genes,
     descend,
     dimensions,
-    live_links,
     mean_losses,
-    predict,
 )
+from neurodiverse.network.evaluator import neuron_values
 from neurodiverse.problems import finite_errors
 from neurodiverse.simd import WIDTH
 
 Timer = Callable[[], float]
 
-GROWTH_ROWS = 512  # enough to validator neurons by
+GROWTH_ROWS = 512  # enough to judge neurons by
 
 _DEEP_SHARE = 0.35  # of the hidden slots
 _SPARSE_SHARE = 0.4  # of new first-layer neurons, which read only some of the inputs
@@ -177,27 +177,6 @@ def constant_genes(space: SearchSpace, dataset: Dataset) -> Genes:
     return genes
 
 
-def drop_weakest(genes: Genes, inputs: Floats, turnover: float, weak_link: float) -> None:
-    """Drop the share `turnover` of one network's neurons: those that move their readers least.
-
-    Links weaker than the share `weak_link` of their hidden neuron's strongest are cut too.
-    """
-    n_inputs, max_hidden, _ = dimensions(genes)
-    values = _neuron_values(genes, inputs[None])[0]
-    strength = np.abs(genes.weight[0]) * live_links(genes)[0]
-    weakest = weak_link * strength[:max_hidden].max(axis=1, keepdims=True)
-    genes.linked[0, :max_hidden] &= strength[:max_hidden] >= weakest
-
-    effect = np.square(strength[:, n_inputs:] * genes.gain[0, :, None]).sum(axis=0)
-    effect *= values[:, :max_hidden].var(axis=0)
-    active = np.flatnonzero(genes.active[0])
-    dropped = active[np.argsort(effect[active])][: round(turnover * len(active))]
-    genes.active[0, dropped] = False
-    # The outputs keep the dropped neurons' mean contribution.
-    lost = genes.weight[0, max_hidden:][:, n_inputs + dropped] @ values[:, dropped].mean(axis=0)
-    genes.bias[0, max_hidden:] += genes.gain[0, max_hidden:] * lost
-
-
 def _grow(
     genes: Genes,
     size: float,
@@ -210,7 +189,7 @@ def _grow(
     n_inputs, max_hidden, n_outputs = dimensions(genes)
     inputs, weights = dataset.inputs, dataset.weights
     drop_weakest(genes, inputs, growth.turnover, growth.weak_link)
-    values = _neuron_values(genes, inputs[None])[0]
+    values = neuron_values(genes, inputs[None])[0]
     predictions = average(values[None, :, -n_outputs:], dataset.loss)
     residuals = dataset.loss.residual(dataset.target_matrix(), predictions)
     residuals *= (weights / weights.mean())[:, None]
@@ -222,14 +201,14 @@ def _grow(
         if len(free):
             n_drawn = growth.candidates * len(free)
             drawn = _draw_neurons(n_drawn, signals, residuals, space.rules, sparse_share, rng)
-            emitted = _neuron_values(drawn, signals[None])[:, :, 0]
+            emitted = neuron_values(drawn, signals[None])[:, :, 0]
             _install(genes, free, sources, drawn, _choose_neurons(len(free), emitted, residuals))
         return free
 
     n_shallow = max_hidden - int(_DEEP_SHARE * max_hidden)
     shallow, deep = np.arange(n_shallow), np.arange(n_shallow, max_hidden)
     new = fill(shallow, np.arange(n_inputs), inputs, _SPARSE_SHARE)
-    values = _neuron_values(genes, inputs[None])[0]
+    values = neuron_values(genes, inputs[None])[0]
     # Faint links, rather than none, let the deep neurons find a use for the newcomers.
     links = (deep[:, None], n_inputs + new)
     genes.linked[0][links], genes.centre[0][links] = True, values[:, new].mean(axis=0)
@@ -287,15 +266,9 @@ def _draw_neurons(
 
 def _spread(genes: Genes, signals: Floats, anchors: Floats) -> tuple[Floats, Floats]:
     """Return how far each activation strays from its value at the anchor, and that value."""
-    at_anchor = _neuron_values(genes, anchors[:, None])[:, :, 0]
-    strays = _neuron_values(genes, signals[None, :WIDTH])[:, :, 0] - at_anchor
+    at_anchor = neuron_values(genes, anchors[:, None])[:, :, 0]
+    strays = neuron_values(genes, signals[None, :WIDTH])[:, :, 0] - at_anchor
     return np.maximum(np.sqrt(np.vecdot(strays, strays) / strays.shape[1]), 0.05), at_anchor[:, 0]
-
-
-def _neuron_values(genes: Genes, signals: Floats) -> Floats:
-    """Return values of shape (n_networks, n_rows, n_neurons); one out of all scale becomes 0."""
-    values = predict(genes, np.ascontiguousarray(signals), n_last=genes.gain.shape[1])
-    return np.where(np.abs(values) < 1e6, values, np.float32(0))
 
 
 def _choose_neurons(n: int, values: Floats, residuals: Errors) -> Indices:

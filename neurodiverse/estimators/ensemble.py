@@ -4,10 +4,12 @@ import functools
 import math
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from threading import Event
+from typing import Any, NamedTuple
 
 import numpy as np
 from deap.tools import Logbook
@@ -25,7 +27,6 @@ from neurodiverse.estimators.front import (
 )
 from neurodiverse.estimators.schedule import SCHEDULES, Growth, Stage
 from neurodiverse.estimators.validation import N_FOLDS, Validator, draw_rows, inner_folds
-from neurodiverse.estimators.workers import Job, Runner, workers
 from neurodiverse.evolution.conditions import (
     CONDITIONS,
     Condition,
@@ -33,12 +34,17 @@ from neurodiverse.evolution.conditions import (
     Stagnation,
     condition_name,
 )
+from neurodiverse.evolution.evolve import sample_signature
 from neurodiverse.evolution.pool import Pool
-from neurodiverse.evolution.signature import Signature, sample_signature
+from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.functions import Functions, FunctionSet
 from neurodiverse.network import Dataset, Indices, Loss, Network
+from neurodiverse.parallel import SERIAL_BLAS, Workers
 from neurodiverse.problems import Supervised
+
+Job = Callable[[float], Any]  # work that is given some seconds
+Runner = Callable[[Sequence[Job], float], list[Any]]
 
 # The functions that descend well and cannot overflow on a table.
 _AUTO = (
@@ -118,7 +124,7 @@ def evolve_ensemble(
     history: list[_Generation] = []
 
     with (
-        workers(n_jobs, context.cancelled) as run,
+        _timed_workers(n_jobs, context.cancelled) as run,
         tqdm(total=len(rounds) + 1, unit="gen", disable=not verbose) as progress,
     ):
         for number, stages in enumerate(rounds):
@@ -162,6 +168,22 @@ class _Generation(NamedTuple):
     networks: list[Network]
     error: float
     inverse_temperature: float
+
+
+@contextmanager
+def _timed_workers(n_jobs: int | None, cancelled: Event) -> Iterator[Runner]:
+    """Provide a function that runs jobs, sharing some seconds among them."""
+
+    def run(jobs: Sequence[Job], seconds: float) -> list[Any]:
+        each = seconds / math.ceil(len(jobs) / workers.count)
+        return workers.run([partial(job, each) for job in jobs])
+
+    # BLAS threads would only get in the way of ours, on matrices this small.
+    with SERIAL_BLAS, Workers(n_jobs, "threads") as workers:
+        try:
+            yield run
+        finally:
+            cancelled.set()  # after Ctrl-C, the running jobs end at their next check
 
 
 def _start(

@@ -5,7 +5,7 @@ objectives, and networks of middle size, which are a large one pruned again and 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -13,19 +13,22 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from neurodiverse.estimators.constructive import GROWTH_ROWS, FitContext, drop_weakest
+from neurodiverse.estimators.constructive import GROWTH_ROWS, FitContext
 from neurodiverse.estimators.schedule import Stage, even_decay, input_use
 from neurodiverse.estimators.validation import Validator, draw_rows
-from neurodiverse.evolution.evaluators import Grader
-from neurodiverse.evolution.generation import first_generation, next_generation
+from neurodiverse.evolution.evaluators import Evaluator
 from neurodiverse.evolution.genetic import mutate
-from neurodiverse.evolution.pruning import cut_weak_links, drop_idle
+from neurodiverse.evolution.pruning import cut_weak_links, drop_idle, drop_weakest, shrink
+from neurodiverse.evolution.search import run_search
 from neurodiverse.evolution.selection import pareto_front
+from neurodiverse.evolution.settings import Settings, default_toolbox
 from neurodiverse.evolution.space import SearchSpace
-from neurodiverse.evolution.toolbox import default_toolbox
+from neurodiverse.evolution.state import Result
 from neurodiverse.network import (
     Dataset,
     Errors,
+    Floats,
+    Genes,
     Indices,
     Network,
     Population,
@@ -33,6 +36,7 @@ from neurodiverse.network import (
     descend,
     dimensions,
     live_links,
+    mean_losses,
     refine_genes,
 )
 from neurodiverse.problems import finite_errors
@@ -150,17 +154,19 @@ def search_small(
         strength = max(error, 1e-3) / len(chosen)
         return partial(_refine, dataset.take(chosen, inputs), strength, n_steps)
 
-    toolbox, evaluator = default_toolbox(), Grader(refiner(training, _SEARCH_ROWS, _SEARCH_STEPS))
+    toolbox = default_toolbox()
     toolbox.register("select", toolbox.select, size=2)
     toolbox.register("mate", toolbox.mate, differential_rate=0)
     toolbox.register("mutate", _vary)
-    state = first_generation(_POPULATION, space, context.signature, toolbox, evaluator, rng)
     # Many outputs make each network dear, and leave little hope for a small one.
-    for _ in range(math.ceil(generations * context.effort / max(1, dataset.n_outputs / 4))):
-        if time_used() < 1:
-            next_generation(state, context.condition, toolbox, evaluator)
+    last = math.ceil(generations * context.effort / max(1, dataset.n_outputs / 4))
+    result = run_search(
+        Settings(space, _POPULATION, toolbox, rng, context.condition, context.signature),
+        Evaluator(refiner(training, _SEARCH_ROWS, _SEARCH_STEPS)),
+        lambda run: run.generation >= last or time_used() >= 1,
+    )
 
-    front, versions = state.front, []
+    front, versions = result.front, []
     for rows in (training, np.arange(len(dataset))):
         refiner(rows, _FINAL_ROWS, _FINAL_STEPS)(front)
         versions.append([[_widened(one, inputs, guide.n_inputs)] for one in front])
@@ -177,25 +183,35 @@ def thin(
 ) -> list[Candidate]:
     """Return ever smaller descendants of a network that learned from the training rows."""
     time_used, dataset = context.timer(seconds), context.dataset
-    inputs = dataset.inputs[draw_rows(training, GROWTH_ROWS, rng)]
-    n_inputs, max_hidden, _ = dimensions(parent.genes)
+    sample = dataset.take(draw_rows(training, GROWTH_ROWS, rng))
     candidates = []
-    while parent.n_hidden * (1 - _DROPPED) > _MAX_HIDDEN and time_used() < 1:
-        genes = parent.genes.map(np.copy)
-        drop_weakest(genes, inputs, _DROPPED, _WEAK_LINK)
-        readout = np.abs(genes.weight[0, max_hidden:] * genes.linked[0, max_hidden:])
-        genes.linked[0, max_hidden:, :n_inputs] &= (
-            readout[:, :n_inputs] > _WEAK_LINK * readout.max(axis=1, keepdims=True) / 2
-        )
-        drop_idle(genes)
-        versions = []
-        for rows in (training, np.arange(len(dataset))):
-            descent, used, decay = context.plan_descent(genes, stage, rows, rng)
-            descend(genes, dataset.take(used), decay, descent, rng, time_used)
-            versions.append(Network(genes.map(np.copy)))
-        parent = versions[0]
-        candidates.append(Candidate([versions[0]], [versions[1]]))
+
+    def refitted(genes: Genes, rows: Indices) -> Network:
+        descent, used, decay = context.plan_descent(genes, stage, rows, rng)
+        descend(genes, dataset.take(used), decay, descent, rng, time_used)
+        return Network(genes.map(np.copy))
+
+    def cuts(run: Result) -> Iterator[Population]:
+        while run.best.n_hidden * (1 - _DROPPED) > _MAX_HIDDEN and time_used() < 1:
+            genes = _thinned(run.best.genes, sample.inputs)
+            smaller = refitted(genes, training)
+            candidates.append(Candidate([smaller], [refitted(genes, np.arange(len(dataset)))]))
+            yield Population(smaller.genes)
+
+    # Each step is kept whatever its training error, since validation chooses among them.
+    shrink(parent, cuts, lambda networks: mean_losses(networks.genes, sample), np.inf)
     return candidates
+
+
+def _thinned(genes: Genes, inputs: Floats) -> Genes:
+    """Take from one network, in place, its weakest neurons and its weak skip links."""
+    n_inputs, max_hidden, _ = dimensions(genes)
+    drop_weakest(genes, inputs, _DROPPED, _WEAK_LINK)
+    readout = np.abs(genes.weight[0, max_hidden:] * genes.linked[0, max_hidden:])
+    weakest = _WEAK_LINK * readout.max(axis=1, keepdims=True) / 2
+    genes.linked[0, max_hidden:, :n_inputs] &= readout[:, :n_inputs] > weakest
+    drop_idle(genes)
+    return genes
 
 
 def _lead(first: Errors, second: Errors) -> float:

@@ -1,45 +1,133 @@
 """A run's checkpoint file: what it holds, whether it may be resumed, and when it is written."""
 
-import base64
+import inspect
 import math
+import numbers
 import os
 import time
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, is_dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import Base64Bytes, ConfigDict, Field
 
+from neurodiverse.evolution import deap_compat
+from neurodiverse.evolution.evaluators import is_unchanged
 from neurodiverse.evolution.records import (
-    Activation,
-    Count,
+    ArrayRecord,
+    GeneratorRecord,
     LogbookRecord,
-    Output,
     PoolRecord,
+    PopulationRecord,
+    Real,
     Record,
     ScalingRecord,
     SignatureRecord,
-    Size,
-    Some,
     Stored,
     refusing,
     require,
+    store_number,
 )
-from neurodiverse.evolution.settings import DATA, DIGESTED, Settings, generator_state
+from neurodiverse.evolution.settings import Settings, default_toolbox
 from neurodiverse.evolution.space import SearchSpace
-from neurodiverse.evolution.state import Result
-from neurodiverse.functions import REGISTRIES
-from neurodiverse.network import Genes, Population
-from neurodiverse.problems import BlackBox, Supervised, threaded
-from neurodiverse.storage import digest, prepare_to_write, read_document, write_document
+from neurodiverse.evolution.state import Component, Result
+from neurodiverse.network import Population
+from neurodiverse.problems import finite_errors
+from neurodiverse.storage import (
+    canonical,
+    digest,
+    prepare_to_write,
+    read_document,
+    write_document,
+)
 
 _KIND, _FORMAT = "checkpoint", 2
 _REST = 20  # times as long as a write took must pass before the next
 _N_RESCORED = 8
+_DATA = "the problem's data"
+_DIGESTED = (_DATA, "signature", "start", "random_state")  # whose spelling tells a reader nothing
+
+
+class _State(Record):
+    """The state of an archive or an emitter."""
+
+    numbers: dict[str, int | Real]
+    arrays: dict[str, ArrayRecord]
+    populations: dict[str, PopulationRecord]
+
+    @staticmethod
+    def store(component: Component) -> Stored:
+        stored: Stored = {"numbers": {}, "arrays": {}, "populations": {}}
+        for name, value in component.state.items():
+            if isinstance(value, np.ndarray):
+                stored["arrays"][name] = ArrayRecord.store(value)
+            elif isinstance(value, Population):
+                stored["populations"][name] = PopulationRecord.store(value)
+            else:
+                stored["numbers"][name] = store_number(value)
+        return stored
+
+    def restore(self, space: SearchSpace) -> dict[str, Any]:
+        arrays = {name: record.restore() for name, record in self.arrays.items()}
+        populations = {name: record.restore(space) for name, record in self.populations.items()}
+        return {**self.numbers, **arrays, **populations}
+
+
+class Snapshot(Record):
+    """A checkpoint's body: the settings that it belongs to, a `Result`, and its components."""
+
+    settings: dict[str, str]
+    generator: GeneratorRecord
+    pool: PoolRecord
+    signature: SignatureRecord | None
+    logbook: LogbookRecord
+    errors: ArrayRecord
+    is_noisy: bool = False
+    is_relative: bool = False
+    scaling: ScalingRecord | None = None
+    population: PopulationRecord
+    components: list[_State] | None = None
+
+    @staticmethod
+    def store(settings: dict[str, str], run: Result, components: Sequence[Component]) -> Stored:
+        """Return a run's fields."""
+        return {
+            "settings": settings,
+            "generator": GeneratorRecord.store(run.rng),
+            "pool": asdict(run.pool),
+            "signature": SignatureRecord.store(run.signature),
+            "logbook": LogbookRecord.store(run.logbook),
+            "errors": ArrayRecord.store(run.errors),
+            "is_noisy": run.is_noisy,
+            "is_relative": run.is_relative,
+            **ScalingRecord.store(run.population.scaling),
+            "population": PopulationRecord.store(run.population),
+            "components": list(map(_State.store, components)),
+        }
+
+    def restore(self, space: SearchSpace, components: Sequence[Component]) -> Result:
+        """Return the run, given the space that it started from, and put back each state."""
+        # The genes fit the scaling that they were evolved with, not the one a new run would get.
+        scaling = self.scaling.restore() if self.scaling else None
+        space = replace(space, pool=self.pool.restore(), scaling=scaling)
+        population, errors = self.population.restore(space), self.errors.restore()
+        is_matched = errors.ndim <= 2 and errors.shape[:1] == (len(population),) and errors.size
+        require(is_matched, "each network needs an error")
+        require(errors.dtype == float and np.isfinite(errors).all(), "errors must be finite")
+        require(self.logbook.generations, "the logbook is empty")
+        if self.components is not None:
+            require(len(self.components) == len(components), "it has another number of emitters")
+            for component, state in zip(components, self.components, strict=True):
+                component.state = state.restore(space)
+        signature = self.signature.restore() if self.signature else None
+        history = self.generator.restore(), self.logbook.restore()
+        return Result(
+            population, errors, space, signature, *history, self.is_noisy, self.is_relative
+        )
 
 
 class Checkpoint:
@@ -48,14 +136,16 @@ class Checkpoint:
     Attributes
     ----------
     found : Result or None
-        The run that the file held.
+        The run that the file held. Its archive and emitters then have their stored states.
     """
 
-    def __init__(self, path: str | os.PathLike[str], settings: Settings) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], settings: Settings, components: Sequence[Component]
+    ) -> None:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"checkpoint must be the path of a file, not {path!r}.")
-        self._path = Path(path).absolute()
-        self._settings, self._spelled = settings, settings.spelled()
+        self._path, self._components = Path(path).absolute(), components
+        self._settings, self._spelled = settings, _spell_settings(settings)
         self._due = -math.inf
         self.found = self._read() if self._path.exists() else None
         self._stored_generation = self.found.generation if self.found else None
@@ -64,34 +154,36 @@ class Checkpoint:
             # The caller may go on to use the generator, so it is that one which must advance.
             self.found.rng = _caught_up(settings.rng, self.found.rng)
 
-    def write(self, state: Result) -> None:
-        """Store a finished run. A failure only warns, since an error would lose the result."""
-        try:
-            self._write(state)
-        except OSError as error:
-            stored = self._stored_generation
-            if stored != state.generation:
-                held = "no generation" if stored is None else f"an earlier generation, {stored}"
-                warnings.warn(
-                    f"The run ended at generation {state.generation}, but {self._path} could not "
-                    f"be written ({error.strerror}) and holds {held}.",
-                    stacklevel=3,
-                )
-
-    def write_if_due(self, state: Result) -> None:
-        """Write, unless that would take more than a small share of the run's time."""
-        if time.monotonic() >= self._due:
-            with suppress(PermissionError):  # on Windows, a reader holds the file; try again later
-                self._write(state)
-
-    def _write(self, state: Result) -> None:
+    def write(self, run: Result) -> None:
+        """Store a run now."""
         start = time.monotonic()
         try:
-            write_document(self._path, _KIND, _FORMAT, Snapshot.store(self._spelled, state))
-            self._stored_generation = state.generation
+            body = Snapshot.store(self._spelled, run, self._components)
+            write_document(self._path, _KIND, _FORMAT, body)
+            self._stored_generation = run.generation
         finally:
             now = time.monotonic()
             self._due = now + _REST * (now - start)
+
+    def write_if_due(self, run: Result) -> None:
+        """Write, unless that would take more than a small share of the run's time."""
+        if time.monotonic() >= self._due:
+            with suppress(PermissionError):  # on Windows, a reader holds the file; try again later
+                self.write(run)
+
+    def write_or_warn(self, run: Result) -> None:
+        """Write what may be a run's end. A failure only warns, since an error would lose it."""
+        try:
+            self.write(run)
+        except OSError as error:
+            stored = self._stored_generation
+            if stored != run.generation:
+                held = "no generation" if stored is None else f"an earlier generation, {stored}"
+                warnings.warn(
+                    f"The run is at generation {run.generation}, but {self._path} could not "
+                    f"be written ({error.strerror}) and holds {held}.",
+                    stacklevel=3,
+                )
 
     def _read(self) -> Result:
         body, unreadable = read_document(self._path, _KIND, _FORMAT), f"Cannot resume {self._path}"
@@ -99,40 +191,40 @@ class Checkpoint:
             snapshot = Snapshot.model_validate_json(body)
         if not self._settings.is_seeded and "random_state" in snapshot.settings:
             self._spelled["random_state"] = snapshot.settings["random_state"]
-        if snapshot.settings.get(DATA) != self._spelled.get(DATA):
+        if snapshot.settings.get(_DATA) != self._spelled.get(_DATA):
             self._migrate(snapshot)
         if differences := _differences(snapshot.settings, self._spelled):
             raise self._other_run("; ".join(differences))
         with refusing(unreadable):
-            state = snapshot.restore(self._settings.space)
-        if self._scores_differ(state):
+            run = snapshot.restore(self._settings.space, self._components)
+        if self._scores_differ(run):
             raise self._other_run("the problem gives its networks other errors than it did")
-        return state
+        return run
 
-    def _migrate(self, snapshot: "Snapshot") -> None:
+    def _migrate(self, snapshot: Snapshot) -> None:
         """Adopt a run of format 1, if the problem scaled its networks otherwise then."""
-        problem = self._settings.problem
-        if not isinstance(problem, BlackBox) or not (migration := problem.migration()):
-            return
-        identity, scaling = migration
-        if snapshot.settings.get(DATA) == digest(identity):
-            snapshot.settings[DATA] = self._spelled[DATA]
-            snapshot.scaling = ScalingRecord.model_construct(**vars(scaling))
+        migration = self._settings.traits.migration
+        identity, scaling = (migration and migration()) or ("", None)
+        if identity and snapshot.settings.get(_DATA) == digest(identity):
+            snapshot.settings[_DATA] = self._spelled[_DATA]
+            snapshot.scaling = ScalingRecord.model_construct(**vars(scaling)) if scaling else None
 
-    def _scores_differ(self, state: Result) -> bool:
+    def _scores_differ(self, run: Result) -> bool:
         """Score a few stored networks again, since a user's problem may hide what it depends on."""
-        problem, evaluate = self._settings.problem, self._settings.evaluate
-        is_table = type(problem) is Supervised and evaluate == problem.evaluate
+        evaluate = self._settings.evaluate
         # A table's digest is of float32 numbers, which miss changes that a scaled network sees.
-        if state.is_noisy or (is_table and not state.population.scaling):
+        is_known = self._settings.traits.is_table and not run.population.scaling
+        if evaluate is None or is_known or run.is_noisy or run.is_relative:
             return False
-        chosen = np.unique(np.linspace(0, len(state.errors) - 1, _N_RESCORED).astype(int))
-        with threaded(evaluate, None) as score:
-            before, now = state.errors[chosen], score(state.population.take(chosen))
-            if before.shape == now.shape and np.allclose(before, now, rtol=1e-5, atol=0):
-                return False
-            is_noisy = not np.array_equal(now, score(state.population.take(chosen)))
-        return before.shape != now.shape or not is_noisy
+        chosen = np.unique(np.linspace(0, len(run.errors) - 1, _N_RESCORED).astype(int))
+
+        def score() -> Any:
+            return finite_errors(evaluate(run.population.take(chosen)), len(chosen))
+
+        before, now = run.errors[chosen], score()
+        if is_unchanged(now, before, 1e-5):
+            return False
+        return before.shape != now.shape or np.array_equal(now, score())  # or else it is noise
 
     def _other_run(self, cause: str) -> ValueError:
         return ValueError(
@@ -144,7 +236,7 @@ class Checkpoint:
 def _differences(before: dict[str, str], now: dict[str, str]) -> list[str]:
     return [
         f"{name} differs"
-        if name in DIGESTED
+        if name in _DIGESTED
         else f"{name} was {before.get(name, 'the default')}, not {now.get(name, 'the default')}"
         for name in now | before
         if before.get(name) != now.get(name)
@@ -159,136 +251,78 @@ def _caught_up(rng: np.random.Generator, ahead: np.random.Generator) -> np.rando
     return rng
 
 
-class _Array(Record):
-    dtype: Literal["|b1", "<i4", "<f4", "<f8"]
-    shape: Some[Size]
-    data: Base64Bytes
-
-    @staticmethod
-    def store(array: NDArray[Any]) -> Stored:
-        little = array.astype(array.dtype.newbyteorder("<"), copy=False)
-        data = base64.b64encode(little.tobytes()).decode()
-        return {"dtype": little.dtype.str, "shape": array.shape, "data": data}
-
-    def restore(self) -> NDArray[Any]:
-        array = np.frombuffer(self.data, self.dtype).reshape(self.shape)
-        # Kernels count links by adding booleans, so each must be exactly 0 or 1.
-        return array.view(np.uint8) > 0 if array.dtype == bool else array.astype(self.dtype[1:])
-
-
-class _Population(Record):
-    """Genes whose function numbers are positions in the lists here, not in the registries."""
-
-    activation: Some[Activation]
-    output: Some[Output]
-    genes: dict[str, _Array]
-
-    @staticmethod
-    def store(population: Population) -> Stored:
-        arrays, names = population.genes._asdict(), {}
-        for gene, registry in REGISTRIES.items():
-            used, positions = np.unique(arrays[gene], return_inverse=True)
-            names[gene] = [registry[number].name for number in used]
-            arrays[gene] = positions.astype(np.int32)
-        return names | {"genes": {gene: _Array.store(array) for gene, array in arrays.items()}}
-
-    def restore(self) -> Population:
-        require(set(self.genes) == set(Genes._fields), f"the genes must be {Genes._fields}")
-        genes = Genes(**{gene: array.restore() for gene, array in self.genes.items()})
-        population = Population(genes)
-        for gene, registry in REGISTRIES.items():
-            numbers, positions = (
-                list(map(registry.number, getattr(self, gene))),
-                getattr(genes, gene),
-            )
-            require(
-                0 <= positions.min() <= positions.max() < len(numbers), f"an {gene} has no name"
-            )
-            positions[:] = np.take(numbers, positions)
-        return population
+def _spell_settings(settings: Settings) -> dict[str, str]:
+    """Spell each setting, before the run draws from its generator. Most defaults are left out."""
+    problem, space, defaults = settings.problem, settings.space, vars(default_toolbox())
+    spelled = {
+        "problem": "a Search's own" if problem is None else type(problem).__name__,
+        "n_inputs": _spell(space.n_inputs),
+        "n_outputs": _spell(space.n_outputs),
+        "condition": _spell(settings.condition),
+        "population_size": _spell(settings.population_size),
+        "min_hidden": _spell(space.min_hidden),
+        "max_hidden": _spell(space.max_hidden),
+        "refine": _spell(settings.refine),
+        "functions": _spell(space.pool.functions.activations + space.pool.functions.outputs),
+    }
+    if space.recurrent:
+        spelled["recurrent"] = _spell(True)
+    if settings.relative is not False:
+        spelled["relative"] = _spell(settings.relative)
+    if hasattr(problem, "identity"):
+        spelled[_DATA] = digest(_identity(problem))
+    if settings.signature is not None:
+        spelled["signature"] = digest(_spell(settings.signature))
+    if settings.start is not None:
+        genes = canonical(PopulationRecord.store(settings.start))
+        spelled["start"] = digest(genes + _spell(space.scaling))
+    if settings.is_seeded:
+        spelled["random_state"] = digest(canonical(GeneratorRecord.store(settings.rng)["bits"]))
+    for name, operator in vars(settings.toolbox).items():
+        if name != "map" and _spell(operator) != _spell(defaults.get(name)):
+            spelled[f"toolbox.{name}"] = _spell(operator)
+    return spelled
 
 
-class _Words(Record):
-    model_config = ConfigDict(extra="allow")
-    pos: Annotated[int, Field(ge=0, le=624)] = 0
+def _identity(problem: Any) -> str | bytes:
+    identity = problem.identity() if callable(problem.identity) else None
+    if not isinstance(identity, str | bytes):
+        raise TypeError("A problem's `identity` must be a method that returns text or bytes.")
+    return identity
 
 
-class _BitGenerator(Record):
-    """NumPy checks a generator's state itself, except for the positions in its buffers."""
-
-    model_config = ConfigDict(extra="allow")
-    bit_generator: Literal["PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64"]
-    state: _Words
-    buffer_pos: Annotated[int, Field(ge=0, le=4)] = 0
-
-
-class _Seeds(Record):
-    """What `Generator.spawn` draws on."""
-
-    entropy: int | list[int]
-    spawn_key: list[Count]
-    pool_size: Annotated[int, Field(le=2**16)]
-    n_children_spawned: Count
-
-
-class _Generator(Record):
-    bits: _BitGenerator
-    seeds: _Seeds | None
-
-    def restore(self) -> np.random.Generator:
-        try:
-            seeds = self.seeds and np.random.SeedSequence(**self.seeds.model_dump())
-            bits = getattr(np.random, self.bits.bit_generator)(seeds)
-            bits.state = self.bits.model_dump(exclude_unset=True)
-        except (TypeError, LookupError, OverflowError) as error:
-            raise ValueError(f"the random generator's state is not valid: {error!r}") from None
-        return np.random.Generator(bits)
+def _spell(value: Any) -> str:
+    """Spell a setting the same in every process: plain values in full, others by their name."""
+    if isinstance(value, np.ndarray | np.generic):
+        return _spell(value.tolist())
+    if value is None or isinstance(value, str | int):
+        return repr(value)
+    if isinstance(value, numbers.Real):
+        return repr(float(value)).removesuffix(".0")
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_spell, value))}]"
+    if isinstance(value, dict):
+        return _spell_call("dict", (), {_spell(key): item for key, item in value.items()})
+    if isinstance(value, partial):
+        return _spell_operator(value.func, value.args, value.keywords)
+    if inspect.isroutine(value) or inspect.isclass(value):
+        return _spell_operator(value, (), {})
+    # A user's own record may hold counters and caches, which are no settings.
+    if is_dataclass(value) and type(value).__module__.startswith("neurodiverse."):
+        values = {field.name: getattr(value, field.name) for field in fields(value)}
+        return _spell_call(type(value).__name__, (), values)
+    return type(value).__name__
 
 
-class Snapshot(Record):
-    """A checkpoint's body: the settings that it belongs to, and a `Result`."""
+def _spell_operator(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> str:
+    if isinstance(function, partial):
+        return _spell_operator(function.func, function.args + args, function.keywords | keywords)
+    if inspect.isfunction(function) and function.__module__ == deap_compat.__name__:
+        lifted = inspect.getclosurevars(function).nonlocals
+        return _spell_operator(lifted["operator"], args, lifted["settings"] | keywords)
+    return _spell_call(getattr(function, "__name__", type(function).__name__), args, keywords)
 
-    settings: dict[str, str]
-    generator: _Generator
-    pool: PoolRecord
-    signature: SignatureRecord | None
-    logbook: LogbookRecord
-    errors: _Array
-    is_noisy: bool = False
-    scaling: ScalingRecord | None = None
-    population: _Population
 
-    @staticmethod
-    def store(settings: dict[str, str], state: Result) -> Stored:
-        """Return a run's fields."""
-        return {
-            "settings": settings,
-            "generator": generator_state(state.rng),
-            "pool": asdict(state.pool),
-            "signature": SignatureRecord.store(state.signature),
-            "logbook": LogbookRecord.store(state.logbook),
-            "errors": _Array.store(state.errors),
-            "is_noisy": state.is_noisy,
-            **ScalingRecord.store(state.population.scaling),
-            "population": _Population.store(state.population),
-        }
-
-    def restore(self, space: SearchSpace) -> Result:
-        """Return the run, given the space that it started from."""
-        population, errors = self.population.restore(), self.errors.restore()
-        space.check_shapes(population)
-        # The genes fit the scaling that they were evolved with, not the one a new run would get.
-        scaling = self.scaling.restore() if self.scaling else None
-        population = Population(population.genes, space.recurrent, scaling)
-        require(errors.ndim <= 2 and len(errors) == len(population), "each network needs an error")
-        require(errors.dtype == float and np.isfinite(errors).all(), "errors must be finite")
-        require(self.logbook.generations, "the logbook is empty")
-        return Result(
-            population,
-            errors,
-            replace(space, pool=self.pool.restore(), scaling=scaling),
-            self.signature.restore() if self.signature else None,
-            self.generator.restore(),
-            self.logbook.restore(),
-            self.is_noisy,
-        )
+def _spell_call(name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> str:
+    named = (f"{key}={_spell(keywords[key])}" for key in sorted(keywords))
+    return f"{name}({', '.join([*map(_spell, args), *named])})"

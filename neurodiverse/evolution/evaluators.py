@@ -1,249 +1,227 @@
-"""Scoring a generation: once for each network, or in a race where scores are noisy."""
+"""Evaluators: scoring what a search asks for, once for each network or in a race."""
 
 import copy
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from neurodiverse.evolution.selection import best_first, first_errors, pareto_front
-from neurodiverse.evolution.state import Result
-from neurodiverse.network import Errors, Indices, Population, take_from_both
-from neurodiverse.problems import WORST, BlackBox, Sampler, Scorer, draw_seeds, matched
+from neurodiverse.checks import count_workers
+from neurodiverse.evolution.racing import (
+    FEWEST_CALLS,
+    FEWEST_SAMPLES,
+    hard_seeds,
+    is_surely_within,
+    race,
+)
+from neurodiverse.evolution.selection import best_first
+from neurodiverse.evolution.state import Result, Scores, view_of
+from neurodiverse.network import Errors, Population, take_from_both
+from neurodiverse.parallel import Workers
+from neurodiverse.problems import BlackBox, Traits, draw_seeds, finite_errors, matched
 
+Scorer = Callable[..., Errors]
+Refiner = Callable[[Population], object]
+
+SLIGHT_CHANGE = 1e-4
+"""The share by which rounding in a user's code may change an error."""
+
+_PARTS_PER_WORKER = 2  # of a black box's work, so that one slow part keeps no worker waiting
 _ROUNDING = 3e-7  # of a float32 sum, whose order may depend on the batch
-_ELDERS = 8  # one parent in so many runs again; the others retire
-_SEEDED = 3  # one elder in so many passes the heat, which is chosen to be hard on them
 _PROBED = 4  # networks of the first generation that are scored twice
-# Easy problems are solved within a few cheap generations. Then the heat grows, by one at a time.
-_GENERATIONS_PER_SEED, _LONGEST_HEAT = 4, 4
+_RACING_MEMBERS = 8  # one parent in so many races again; the others leave
+_EXEMPT = 3  # one of those in so many passes the first round, which is chosen to be hard on them
+# Easy problems are solved within a few cheap generations. Then the first round grows.
+_GENERATIONS_PER_SEED, _MOST_FIRST_SEEDS = 4, 4
+_PAIRED_CALLS, _CRITICAL_T = 6, 6.9  # a t-test at the level of 0.001
 
 
-class Verdict(NamedTuple):
-    """The errors of some children, and then of the first so many of their parents."""
-
-    errors: Errors
-    n_scored: int
-    is_noisy: bool = False
-
-
-class Referee(Protocol):
-    """What the loop asks about scores."""
-
-    def judge(
-        self, children: Population, state: Result | None, rng: np.random.Generator
-    ) -> Verdict:
-        """Score the children of a run's present generation, or a first generation."""
-
-    def has_reached(self, state: Result, target: float) -> bool:
-        """Tell whether the best network's error is at or below a target."""
-
-
-class Grader:
-    """A referee that scores each network once.
-
-    If only the best survive, a child that is worse than every parent needs no exact error. A grader
-    that `drops_losers` tells the scorer that limit.
-    """
-
-    def __init__(self, score: Scorer, drops_losers: bool = False) -> None:
-        self._score, self._drops_losers = score, drops_losers
-
-    def judge(
-        self, children: Population, state: Result | None, rng: np.random.Generator
-    ) -> Verdict:
-        """Score the children."""
-        if state and self._drops_losers:
-            errors = self._score(children, limit=state.errors.max())
-        else:
-            errors = self._score(children)
-        return Verdict(_joined(errors, state), len(children))
-
-    def has_reached(self, state: Result, target: float) -> bool:
-        """Take the best network's error at its word."""
-        return state.error <= target
-
-
-class Racer:
-    """A referee that scores each network once until noise shows, and then holds races.
-
-    A race has new samples, which all its networks share. No score is carried over, so no luck is.
-    """
-
-    def __init__(
-        self, problem: BlackBox, sample: Sampler, refine: Callable[[Population], object]
-    ) -> None:
-        self._noisy, self._is_batched = problem.noisy, problem.is_batched
-        self._sample, self._refine = sample, refine
-        self._n_scored = 0
-
-    def judge(
-        self, children: Population, state: Result | None, rng: np.random.Generator
-    ) -> Verdict:
-        """Score the children, and race them against their best parents if there is noise."""
-        self._n_scored = 0
-        self._refine(children)
-        if not (self._noisy or (state and state.is_noisy)):
-            errors = _joined(self._once(children, rng), state)
-            if self._noisy is not None or self._is_steady(children, errors, state, rng):
-                return Verdict(errors, self._n_scored)
-        return Verdict(self._race(children, state, rng), self._n_scored, is_noisy=True)
-
-    def has_reached(self, state: Result, target: float) -> bool:
-        """Tell whether new samples leave no doubt that the best network reaches a target."""
-        if state.error > target or self._noisy is False:
-            return state.error <= target
-        # Checking must not change the course of the run.
-        rng = np.random.default_rng(draw_seeds(2, copy.deepcopy(state.rng)))
-        least = 32 if state.is_noisy else 8
-        return is_surely_within(self._sample, state.population[:1], target, least, rng)
-
-    def _race(self, children: Population, state: Result | None, rng: np.random.Generator) -> Errors:
-        rounds = FEWEST_CALLS if self._is_batched else FEWEST_SAMPLES
-        if state is None or state.errors.ndim == 2:
-            elders, heat = (state.population if state else children[:0]), draw_seeds(1, rng)
-        else:
-            elders = state.population[: math.ceil(len(children) / _ELDERS)]
-            length = min(1 + state.generation // _GENERATIONS_PER_SEED, _LONGEST_HEAT)
-            heat = (
-                draw_seeds(length, rng)
-                if self._is_batched
-                else hard_seeds(self._counted, elders[:1], length, rng)
-            )
-        # Elders start first and so win ties, since they have passed earlier races too.
-        runners, n_seeded = Population([elders, children]), math.ceil(len(elders) / _SEEDED)
-        errors = race(self._counted, runners, heat, n_seeded, rounds, rng)
-        return np.roll(errors, -len(elders), axis=0)
-
-    def _is_steady(
-        self, children: Population, errors: Errors, state: Result | None, rng: np.random.Generator
-    ) -> bool:
-        """Score the leaders again, and tell whether nothing changed."""
-        leaders = best_first(errors)[: 1 if state else _PROBED]
-        parents = state.population if state else children
-        again = self._once(take_from_both(children, parents, leaders), rng)
-        return np.allclose(again, errors[leaders], rtol=_ROUNDING, atol=0)
-
-    def _once(self, networks: Population, rng: np.random.Generator) -> Errors:
-        return self._counted(networks, draw_seeds(1, rng))[:, 0]
-
-    def _counted(self, networks: Population, seeds: Sequence[int]) -> Errors:
-        self._n_scored += len(networks) * len(seeds)
-        return self._sample(networks, seeds)
-
-
-def _joined(errors: Errors, state: Result | None) -> Errors:
-    return np.concatenate(matched([errors, state.errors])) if state else errors
-
-
-Rounds = tuple[tuple[int, int], ...]
-"""For each round after the heat: one runner in how many goes on, and for how many more samples."""
-
-FEWEST_SAMPLES: Rounds = ((4, 2), (16, 5), (64, 8))
-FEWEST_CALLS: Rounds = ((8, 12),)
-
-_WINNER_SAMPLES = 8
-_SCOUTED = 12  # seeds for each hard one
-_CONTENDER_SAMPLES, _FRONT_SAMPLES = 3, 12
-_CERTAINTY = 3  # standard errors
-_MOST_CHECKS = 256
-
-
-def hard_seeds(
-    sample: Sampler, champion: Population, most: int, rng: np.random.Generator
-) -> list[int]:
-    """Return from one to `most` new seeds on which a network does badly.
-
-    A child that mends a rare weakness can show it only where its parent is weak.
-    """
-    seeds = draw_seeds(_SCOUTED * most, rng)
-    errors = sample(champion, seeds)[0]
-    n_hard = np.clip((errors > errors.min()).sum(), 1, most)
-    return [seeds[position] for position in best_first(-errors)[:n_hard]]
-
-
-def race(
-    sample: Sampler,
-    runners: Population,
-    heat: list[int],
-    n_seeded: int,
-    rounds: Rounds,
-    rng: np.random.Generator,
-) -> Errors:
-    """Rank networks by how far they get, and estimate their errors.
+class Evaluator:
+    """Scores each network once.
 
     Parameters
     ----------
-    sample : callable
-    runners : Population
-        Earlier ones win ties.
-    heat : list of int
-        The seeds that all run on.
-    n_seeded : int
-        How many of the first runners pass the heat whatever they do.
-    rounds : sequence of (int, int)
-    rng : numpy.random.Generator
+    evaluate : callable
+        Returns a population's errors. If it `takes_limit`, it also gets the error above which
+        they need not be exact.
+    refine : callable, optional
+        Improves networks in place before they are scored.
+    workers : Workers, optional
+        Threads, which each get a part of the population.
+    takes_limit : bool, default False
     """
-    scores = sample(runners, heat)
-    if scores.ndim == 3:
-        return _race_for_the_front(sample, runners, rng)
-    if (scores == scores[0]).all():  # the heat told no networks apart
-        scores = sample(runners, draw_seeds(len(heat), rng))
-    lags = _lags(scores)
-    lags[:n_seeded] = 0
-    order = best_first(lags)
-    scores = scores[order]
-    for number, (share, n_samples) in enumerate(rounds, 1):
-        running = order[: math.ceil(len(runners) / share)]
-        n_held_out = _WINNER_SAMPLES * (number == len(rounds))
-        more = sample(runners.take(running), draw_seeds(n_samples + n_held_out, rng))
-        scores = np.hstack([scores[: len(running)], more[:, :n_samples]])
-        lags[running] = _lags(scores)
-        places = best_first(lags[running])
-        running[:], scores, held_out = running[places], scores[places], more[places, n_samples:]
-    # The samples that made a winner flatter it, so its error comes from others alone.
-    is_fair = held_out.min(axis=0) < WORST
-    return _in_order(held_out[0, is_fair].mean() if is_fair.any() else WORST, lags, order)
+
+    def __init__(
+        self,
+        evaluate: Scorer,
+        refine: Refiner | None = None,
+        workers: Workers | None = None,
+        takes_limit: bool = False,
+    ) -> None:
+        self._evaluate, self._refine, self._takes_limit = evaluate, refine, takes_limit
+        self._workers = workers or Workers(1)
+
+    def score(self, networks: Population, run: Result, limit: float = np.inf) -> Scores:
+        """Score a run's next generation."""
+
+        def score_part(part: Population) -> Errors:
+            if self._refine:
+                self._refine(part)
+            errors = self._evaluate(part, limit) if self._takes_limit else self._evaluate(part)
+            return finite_errors(errors, len(part))
+
+        return Scores(_in_parts(score_part, networks, self._workers), len(networks))
+
+    def score_once(self, networks: Population, rng: np.random.Generator) -> Errors:
+        """Return the errors of networks as they are, for a signature."""
+        return _in_parts(
+            lambda part: finite_errors(self._evaluate(part), len(part)), networks, self._workers
+        )
+
+    def has_reached(self, run: Result, target: float) -> bool:
+        """Tell whether the best network's error is at or below a target."""
+        return run.error <= target
 
 
-def _lags(scores: Errors) -> Errors:
-    """Return how far each network's mean is behind the leader's, given a column for each seed."""
-    behind = scores - scores.min(axis=0)  # so that a seed which is awful for all drowns nothing
-    lags: Errors = behind.mean(axis=1)
-    if behind.shape[1] > 1:  # the erratic ones have had the most luck
-        own_luck = behind - np.median(behind, axis=0)
-        lags += own_luck.std(axis=1, ddof=1) / math.sqrt(behind.shape[1])
-    return lags - float(lags.min())
+class BlackBoxEvaluator(Evaluator):
+    """Scores each network once, until the errors prove to be noisy or relative.
+
+    Noisy networks then race on new samples, which all share. Relative ones are scored in one call
+    with the survivors. Either way no score is carried over, so no luck is.
+    """
+
+    def __init__(self, problem: BlackBox, refine: Refiner | None, workers: Workers) -> None:
+        super().__init__(problem.evaluate, refine, workers)
+        self._problem, self._n_evaluations = problem, 0
+
+    def score(self, networks: Population, run: Result, limit: float = np.inf) -> Scores:
+        """Score a run's next generation, and any of its members that must be scored again."""
+        self._n_evaluations = 0
+        if self._refine:
+            self._refine(networks)
+        errors, is_noisy, is_relative = self._score(networks, run)
+        n, is_stale = len(networks), is_noisy or is_relative
+        members = errors[n:] if is_stale else None
+        return Scores(errors[:n], self._n_evaluations, members, is_noisy, is_relative)
+
+    def score_once(self, networks: Population, rng: np.random.Generator) -> Errors:
+        """Return the networks' errors on one new sample."""
+        return self._sample(networks, draw_seeds(1, rng))[:, 0]
+
+    def has_reached(self, run: Result, target: float) -> bool:
+        """Tell whether new samples leave no doubt that the best network reaches a target."""
+        if run.error > target or run.is_relative or self._problem.noisy is False:
+            return run.error <= target
+        least = 32 if run.is_noisy else 8
+        return is_surely_within(self._sample, run.population[:1], target, least, _aside(run.rng))
+
+    def _score(self, children: Population, run: Result) -> tuple[Errors, bool, bool]:
+        """Return the errors of the children and some members, `is_noisy` and `is_relative`."""
+        noisy, may_be_relative = self._problem.noisy, self._problem.relative is None
+        if run.is_relative:
+            score = self._score_together if may_be_relative else self.score_once
+            return score(children, run.rng), False, False
+        if noisy or run.is_noisy:
+            is_relative = may_be_relative and not run.logbook and self._is_relative(children, run)
+        else:
+            errors = self.score_once(children, run.rng)
+            if noisy is None:
+                is_steady = self._is_steady(children, errors, run, run.rng)
+            else:  # few checks, since the user expects none
+                is_due = may_be_relative and len(run.logbook).bit_count() <= 1
+                is_steady = not is_due or self._is_steady(children, errors, run, _aside(run.rng))
+            if is_steady:
+                return errors, False, False
+            is_relative = may_be_relative and (noisy is False or self._is_relative(children, run))
+        if not is_relative:
+            return self._race(children, run), True, False
+        members = run.population[: math.ceil(len(children) / _RACING_MEMBERS)]
+        return self._score_together(Population([children, members]), run.rng), False, True
+
+    def _is_steady(
+        self, children: Population, errors: Errors, run: Result, rng: np.random.Generator
+    ) -> bool:
+        """Score the leaders again, and tell whether nothing changed."""
+        errors = np.concatenate(matched([errors, run.errors]))
+        is_probing = self._problem.noisy is None
+        leaders = best_first(errors)[: 1 if is_probing and run.logbook else _PROBED]
+        again = self.score_once(take_from_both(children, run.population, leaders), rng)
+        return is_unchanged(again, errors[leaders], _ROUNDING if is_probing else SLIGHT_CHANGE)
+
+    def _is_relative(self, networks: Population, run: Result) -> bool:
+        """Tell whether the leaders score otherwise among themselves, beyond any noise."""
+        rng = _aside(run.rng)
+        leaders = best_first(self._score_together(networks, rng))[: max(2, len(networks) // 4)]
+        group, among_all, apart = networks.take(leaders), [], []
+        for _ in range(_PAIRED_CALLS):
+            among_all.append(self._score_together(networks, copy.deepcopy(rng))[leaders])
+            apart.append(self._score_together(group, rng))
+        before, after = np.reshape(matched(among_all + apart), (2, _PAIRED_CALLS, len(leaders), -1))
+        shifts = (after - before).mean(axis=1)
+        noise = _CRITICAL_T * shifts.std(axis=0, ddof=1) / math.sqrt(_PAIRED_CALLS)
+        rounding = SLIGHT_CHANGE * np.abs(before).mean(axis=(0, 1))
+        return bool((np.abs(shifts.mean(axis=0)) > noise + rounding).any())
+
+    def _race(self, children: Population, run: Result) -> Errors:
+        rng, is_batched = run.rng, self._problem.is_batched
+        if not run.logbook or run.errors.ndim == 2:
+            members, seeds = run.population, draw_seeds(1, rng)
+        else:
+            members = run.population[: math.ceil(len(children) / _RACING_MEMBERS)]
+            n = min(1 + run.generation // _GENERATIONS_PER_SEED, _MOST_FIRST_SEEDS)
+            seeds = (
+                draw_seeds(n, rng) if is_batched else hard_seeds(self._sample, members[:1], n, rng)
+            )
+        # Members start first and so win ties, since they have passed earlier races too.
+        networks, n_exempt = Population([members, children]), math.ceil(len(members) / _EXEMPT)
+        rounds = FEWEST_CALLS if is_batched else FEWEST_SAMPLES
+        errors = race(self._sample, networks, seeds, n_exempt, rounds, rng)
+        return np.roll(errors, -len(members), axis=0)
+
+    def _sample(self, networks: Population, seeds: Sequence[int]) -> Errors:
+        self._n_evaluations += len(networks) * len(seeds)
+        sample = self._problem.sample
+        return _in_parts(
+            lambda part: sample(part, seeds), networks, self._workers, _PARTS_PER_WORKER
+        )
+
+    def _score_together(self, networks: Population, rng: np.random.Generator) -> Errors:
+        self._n_evaluations += len(networks)
+        return self._problem.sample(networks, draw_seeds(1, rng))[:, 0]
 
 
-def _in_order(winning: float, lags: Errors, order: Indices) -> Errors:
-    """Return errors that start from the winner's, and rise strictly from each place to the next."""
-    rising = winning + np.maximum.accumulate(lags[order])
-    rising += 2 * np.arange(len(order)) * np.spacing(np.maximum(abs(winning), np.abs(rising)))
-    return np.minimum(rising, WORST)[np.argsort(order)]
+@contextmanager
+def open_evaluator(
+    evaluate: Scorer, traits: Traits, n_jobs: int | None, refine: Refiner | None = None
+) -> Iterator[Evaluator]:
+    """Provide the evaluator that suits a problem's traits, with its workers."""
+    count_workers(n_jobs)
+    if box := traits.black_box:
+        with Workers(1 if box.is_batched else n_jobs, "processes") as workers:
+            yield BlackBoxEvaluator(box, refine, workers)
+    else:
+        with Workers(n_jobs if traits.relative is False else 1) as workers:
+            yield Evaluator(evaluate, refine, workers, traits.takes_limit)
 
 
-def _race_for_the_front(sample: Sampler, runners: Population, rng: np.random.Generator) -> Errors:
-    """Score all a few times, and then anew, and at length, whichever seem to be on the front."""
-    errors: Errors = sample(runners, draw_seeds(_CONTENDER_SAMPLES, rng)).mean(axis=1)
-    seeds, confirmed = draw_seeds(_FRONT_SAMPLES, rng), np.zeros(0, np.intp)
-    while len(doubtful := np.setdiff1d(pareto_front(errors), confirmed)):
-        errors[doubtful] = sample(runners.take(doubtful), seeds).mean(axis=1)
-        confirmed = np.append(confirmed, doubtful)
-    return errors
+def is_unchanged(now: Errors, before: Errors, tolerance: float = SLIGHT_CHANGE) -> bool:
+    """Tell whether two scorings of some networks agree, up to a share of the errors."""
+    return now.shape == before.shape and np.allclose(now, before, rtol=tolerance, atol=0)
 
 
-def is_surely_within(
-    sample: Sampler, champion: Population, target: float, least: int, rng: np.random.Generator
-) -> bool:
-    """Sample a network, at least `least` times, until it is clear whether it reaches a target."""
-    leads = np.zeros(0)
-    while len(leads) < _MOST_CHECKS:
-        errors = first_errors(sample(champion, draw_seeds(len(leads) or least, rng))[0])
-        leads = np.append(leads, target - errors)
-        if leads.mean() < 0:
-            return False
-        if leads.mean() >= _CERTAINTY * leads.std() / math.sqrt(len(leads)):
-            return True
-    return False
+def _in_parts(score: Scorer, networks: Population, workers: Workers, n_each: int = 1) -> Errors:
+    """Share a population among workers, each of which gets up to `n_each` parts."""
+    if workers.count == 1:
+        return score(networks)
+    n_parts = min(n_each * workers.count, len(networks))
+    edges = [len(networks) * part // n_parts for part in range(n_parts + 1)]
+    jobs = [partial(score, view_of(networks, *ends)) for ends in pairwise(edges)]
+    return np.concatenate(matched(workers.run(jobs)))
+
+
+def _aside(rng: np.random.Generator) -> np.random.Generator:
+    """Return a generator for checks, which must not change the course of the run."""
+    return np.random.default_rng(draw_seeds(2, copy.deepcopy(rng)))

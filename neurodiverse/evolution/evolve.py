@@ -1,42 +1,34 @@
-"""`evolve`: the loop over generations."""
+"""Working on a problem from start to finish: `evolve`, and `sample_signature`."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import Any
 
+import numpy as np
 from deap.base import Toolbox
 from tqdm.auto import tqdm
 
 from neurodiverse.checks import Seed, as_generator, check_integer, check_number
-from neurodiverse.evolution.conditions import CONDITIONS, Condition, condition_name
-from neurodiverse.evolution.evaluators import Grader, Racer, Referee
-from neurodiverse.evolution.generation import first_generation, next_generation
+from neurodiverse.evolution.conditions import Condition
+from neurodiverse.evolution.evaluators import Evaluator, open_evaluator
+from neurodiverse.evolution.initialisation import repair
 from neurodiverse.evolution.pool import Pool
-from neurodiverse.evolution.settings import Settings
-from neurodiverse.evolution.signature import Signature, sample_signature
+from neurodiverse.evolution.search import run_search
+from neurodiverse.evolution.selection import first_errors
+from neurodiverse.evolution.settings import Start, check_settings
+from neurodiverse.evolution.signature import Signature, SignatureSampler
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result
-from neurodiverse.evolution.toolbox import check_refinable, completed
 from neurodiverse.functions import Functions
-from neurodiverse.network import Errors, Population
-from neurodiverse.problems import (
-    WORST,
-    BlackBox,
-    Problem,
-    check_problem,
-    is_sampled,
-    sampling,
-    scaling_of,
-    threaded,
-)
-from neurodiverse.problems.clock import CLOCK
-
-if TYPE_CHECKING:
-    from neurodiverse.evolution.checkpoint import Checkpoint
+from neurodiverse.jit import CLOCK
+from neurodiverse.network import Errors, Population, Scaling
+from neurodiverse.problems import WORST, Problem, check_problem, traits_of
 
 Callback = Callable[[Result], bool | None]
+
+_CLEAR_LEAD = 0.5  # a share of the error; random networks seldom lead by as much
 
 
 def evolve(
@@ -46,12 +38,13 @@ def evolve(
     generations: int = 100,
     population_size: int = 150,
     min_hidden: int = 1,
-    max_hidden: int = 5,
+    max_hidden: int | None = None,
     refine: bool = False,
     recurrent: bool = False,
     functions: Functions | None = None,
     signature: Signature | None = None,
     toolbox: Toolbox | None = None,
+    start: Start | None = None,
     target_error: float | None = None,
     max_time: float | None = None,
     callbacks: Sequence[Callback] = (),
@@ -72,7 +65,8 @@ def evolve(
         The most generations to breed after the random first one.
     population_size : int, default 150
     min_hidden, max_hidden : int
-        The least and the most hidden neurons; by default 1 and 5.
+        The least and the most hidden neurons, either of which may be 0. By default they are 1 and
+        5, or as many as `start` has room for if that is more.
     refine : bool, default False
         Fit each new network's weights by gradients before it is scored. A generation then costs
         some fifty times as much, and far fewer networks and generations are needed.
@@ -84,6 +78,9 @@ def evolve(
         If the condition needs one and none is given, it is sampled first.
     toolbox : deap.base.Toolbox, optional
         Operators to use instead of the defaults; see `default_toolbox`.
+    start : Network, Population, Result or Policy, optional
+        Networks to continue from. They are scored again, beside their mutants and some random
+        networks. The run takes over their scaling and any recurrence, and its pool their functions.
     target_error : float, optional
         Stop once the best error is at or below this. If scores are noisy, further samples must
         put that beyond doubt.
@@ -114,101 +111,93 @@ def evolve(
     [False, True, True, False]
     """
     check_problem(problem)
-    check_integer("population_size", population_size, 2)
     is_finished = _stopping_rule(generations, target_error, max_time, callbacks)
-    if not isinstance(condition, Condition):
-        condition = CONDITIONS[condition_name(condition)]
-    everything = _full_pool(functions, signature)
-    sizes = problem.n_inputs, problem.n_outputs, min_hidden, max_hidden
-    acts = isinstance(problem, BlackBox) and problem.outputs_are_actions
-    space = SearchSpace(
-        *sizes, everything, recurrent=bool(recurrent), reflexes=acts, scaling=scaling_of(problem)
+    settings = check_settings(
+        problem.n_inputs,
+        problem.n_outputs,
+        problem,
+        condition=condition,
+        population_size=population_size,
+        min_hidden=min_hidden,
+        max_hidden=max_hidden,
+        refine=refine,
+        recurrent=recurrent,
+        functions=functions,
+        signature=signature,
+        toolbox=toolbox,
+        start=start,
+        random_state=random_state,
     )
-    space.check_size(population_size)
-    toolbox = completed(Toolbox() if toolbox is None else toolbox)
-    rng, is_seeded = as_generator(random_state), random_state is not None
-    settings = Settings(
-        problem, condition, space, population_size, bool(refine), signature, toolbox, rng, is_seeded
-    )
-
-    with _referee(settings, n_jobs) as referee:
-        file = None if checkpoint is None else _open_checkpoint(checkpoint, settings)
-        state = file.found if file and file.found else _start(settings, referee, n_jobs)
-        done = state.generation
-        with tqdm(total=generations, initial=done, unit="gen", disable=not verbose) as bar:
-            while True:
-                if file:
-                    file.write_if_due(state)
-                if is_finished(state, referee):
-                    break
-                next_generation(state, condition, toolbox, referee)
-                if verbose:
-                    bar.set_postfix_str(f"error {state.error:.4g}, {state.pool}", refresh=False)
-                    bar.update()
-    if file:
-        file.write(state)
-    if state.error >= WORST:
+    refiner = (lambda children: settings.toolbox.refine(children, problem)) if refine else None
+    with (
+        open_evaluator(settings.evaluate, settings.traits, n_jobs, refiner) as evaluator,
+        tqdm(total=generations, unit="gen", disable=not verbose) as bar,
+    ):
+        settings = replace(settings, choose_scaling=partial(_best_scaling, evaluator))
+        result = run_search(settings, evaluator, partial(is_finished, evaluator, bar), checkpoint)
+    if result.error >= WORST:
         raise ValueError(
             f"No network had a finite error below {WORST:.2g}. Scale down a loss or y that large."
         )
-    return state
+    return result
 
 
-def _open_checkpoint(path: str | os.PathLike[str], settings: Settings) -> "Checkpoint":
-    from neurodiverse.evolution.checkpoint import Checkpoint  # late, since it loads pydantic
+def sample_signature(
+    problem: Problem,
+    *,
+    functions: Functions = "all",
+    n_networks: int | None = None,
+    n_trials: int | None = None,
+    min_hidden: int = 1,
+    max_hidden: int = 5,
+    recurrent: bool = False,
+    n_jobs: int | None = None,
+    random_state: Seed = None,
+) -> Signature:
+    """Score random, untrained networks, and count the hidden neurons of each trial's best.
 
-    return Checkpoint(path, settings)
+    Parameters
+    ----------
+    problem : Problem
+        Built from training rows only.
+    functions : "all" or "thesis" or list of str, default "all"
+    n_networks, n_trials : int, optional
+        The number of networks in a trial, and of trials: 1,000 and 30, but 50 and 30 for an
+        `Objective`, and 20 and 20 for `Control`.
+    min_hidden, max_hidden : int
+        As for `evolve`.
+    recurrent : bool, default False
+    n_jobs : int, optional
+        As for `evolve`.
+    random_state : int or numpy.random.Generator, optional
 
+    Returns
+    -------
+    Signature
 
-def _start(settings: Settings, referee: Referee, n_jobs: int | None) -> Result:
-    """Sample a signature if one is needed, and make the first generation."""
-    space, signature, rng = settings.space, settings.signature, settings.rng
-    if signature is None and settings.condition.needs_signature:
-        signature = sample_signature(
-            settings.problem,
-            functions=space.pool.functions,
-            min_hidden=space.min_hidden,
-            max_hidden=space.max_hidden,
-            recurrent=space.recurrent,
-            n_jobs=n_jobs,
-            random_state=rng,
-        )
-    space = replace(space, pool=settings.condition.first_pool(space.pool.functions, signature))
-    size = settings.population_size
-    return first_generation(size, space, signature, settings.toolbox, referee, rng)
-
-
-@contextmanager
-def _referee(settings: Settings, n_jobs: int | None) -> Iterator[Referee]:
-    problem, toolbox, evaluate = settings.problem, settings.toolbox, settings.evaluate
-    if settings.refines_by_gradients:
-        check_refinable(problem, settings.space.recurrent)
-
-    def refine(children: Population) -> Population:
-        if settings.refine:
-            toolbox.refine(children, problem)
-        return children
-
-    def refine_and_score(children: Population, **options: float) -> Errors:
-        return evaluate(refine(children), **options)
-
-    if is_sampled(problem) and evaluate == problem.evaluate:
-        with sampling(problem, n_jobs) as sample:
-            yield Racer(problem, sample, refine)
-    else:
-        with threaded(refine_and_score, n_jobs) as score:
-            yield Grader(score, drops_losers=settings.ignores_losers)
-
-
-def _full_pool(functions: Functions | None, signature: Signature | None) -> Pool:
-    if signature is None:
-        return Pool.full("all" if functions is None else functions)
-    if not isinstance(signature, Signature):
-        raise TypeError(f"signature must be a Signature, not a {type(signature).__name__}.")
-    pool = Pool.full(signature.functions if functions is None else functions)
-    if pool.functions != signature.functions:
-        raise ValueError("The signature was sampled over other functions than `functions`.")
-    return pool
+    Examples
+    --------
+    >>> import numpy as np, neurodiverse as nd
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> signature = nd.sample_signature(nd.Supervised(X, X[:, 0] * X[:, 1]), random_state=0)
+    >>> signature.activations()[0]
+    'product'
+    """
+    check_problem(problem)
+    traits = traits_of(problem)
+    n_networks = traits.signature_budget[0] if n_networks is None else n_networks
+    n_trials = traits.signature_budget[1] if n_trials is None else n_trials
+    check_integer("n_networks", n_networks, 1)
+    check_integer("n_trials", n_trials, 1)
+    sizes = problem.n_inputs, problem.n_outputs, min_hidden, max_hidden
+    pool, rng = Pool.full(functions), as_generator(random_state)
+    space = SearchSpace(*sizes, pool, recurrent=bool(recurrent), scaling=traits.scaling)
+    sampler = SignatureSampler(space, n_networks, n_trials)
+    with open_evaluator(problem.evaluate, traits, n_jobs) as evaluator:
+        while sampler.signature is None:
+            population = sampler.ask(rng)
+            sampler.tell(population, evaluator.score_once(population, rng))
+    return sampler.signature
 
 
 def _stopping_rule(
@@ -216,7 +205,7 @@ def _stopping_rule(
     target_error: float | None,
     max_time: float | None,
     callbacks: Sequence[Callback],
-) -> Callable[[Result, Referee], bool]:
+) -> Callable[[Evaluator, "tqdm[Any]", Result], bool]:
     check_integer("generations", generations, 0)
     if target_error is not None:
         check_number("target_error", target_error)
@@ -226,13 +215,35 @@ def _stopping_rule(
         raise TypeError("callbacks must be a list of functions.")
     start = CLOCK.now()
 
-    def is_finished(state: Result, referee: Referee) -> bool:
-        requests = [callback(state) for callback in callbacks]
+    def is_finished(evaluator: Evaluator, bar: "tqdm[Any]", run: Result) -> bool:
+        if not bar.disable:
+            bar.set_postfix_str(f"error {run.error:.4g}, {run.pool}", refresh=False)
+            bar.update(run.generation - bar.n)
+        requests = [callback(run) for callback in callbacks]
         return (
             any(requests)
-            or state.generation >= generations
-            or (target_error is not None and referee.has_reached(state, target_error))
+            or run.generation >= generations
+            or (target_error is not None and evaluator.has_reached(run, target_error))
             or (max_time is not None and CLOCK.now() - start >= max_time)
         )
 
     return is_finished
+
+
+def _best_scaling(evaluator: Evaluator, population: Population, run: Result) -> Scaling | None:
+    """Choose a run's one scaling so that the best of the user's networks keeps its meaning.
+
+    Networks without a scaling may be fitted to the user's units, or be new genes that need the
+    problem's. Only their errors can tell.
+    """
+
+    def score(networks: Population, scaling: Scaling | None) -> Errors:
+        copies = repair(networks[:], replace(run.space, scaling=scaling))
+        return first_errors(evaluator.score(copies, replace(run, population=copies[:0])).errors)
+
+    errors = population.map_by_scaling(lambda part, _: score(part, part.scaling))
+    if scaling := population.scalings[errors.argmin()]:
+        return scaling
+    rival = score(population, run.space.scaling).min()
+    is_fitted = errors.min() < rival - _CLEAR_LEAD * abs(rival) or np.median(errors) < rival
+    return None if is_fitted else run.space.scaling

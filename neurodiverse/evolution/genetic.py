@@ -1,8 +1,11 @@
-"""Genetic variation: selected parents are mated, and their children mutated."""
+"""The genetic algorithm: a (mu + lambda) step, and its default crossover and mutation."""
 
+from functools import partial
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
+from deap.base import Toolbox
 from numpy.typing import NDArray
 
 from neurodiverse.checks import check_number
@@ -14,14 +17,71 @@ from neurodiverse.evolution.initialisation import (
     pick_neuron,
     pick_slot,
     pick_source,
+    repair,
     set_pair,
 )
+from neurodiverse.evolution.selection import best_first, first_errors, select_best, standings
 from neurodiverse.evolution.space import Rules, SearchSpace, choices_for
+from neurodiverse.evolution.state import Archive, Emitter, Result, Scored
 from neurodiverse.jit import helper, inline, kernel
-from neurodiverse.network import Genes, Indices, Population, dimensions, is_present
+from neurodiverse.network import Genes, Indices, Population, dimensions, is_present, take_from_both
 from neurodiverse.network.genes import copy_network, empty_like
+from neurodiverse.problems import matched
 from neurodiverse.randomness import Stream, bell, below, log_uniform, new_streams, uniform
 from neurodiverse.simd import unsigned
+
+_LEAST_STEP, _GREATEST_STEP = 0.03, 1.5
+_NEURON_STEP = 0.2  # a gain or a bias moves less than a weight, since it acts on every link
+
+
+class GeneticEmitter(Emitter):
+    """Breeds children with a toolbox's ``select``, ``mate`` and ``mutate``."""
+
+    reads_errors = False
+
+    def __init__(self, toolbox: Toolbox) -> None:
+        super().__init__()
+        self._toolbox = toolbox
+
+    def ask(self, run: Result, n: int) -> Population:
+        """Return `n` children of the run's networks."""
+        toolbox, space, rng = self._toolbox, run.space, run.rng
+        chosen = toolbox.select(standings(run.errors), n, rng)
+        parents = _positions("select", chosen, n, len(run.errors))
+        children = toolbox.mate(run.population, parents, space, rng)
+        return repair(toolbox.mutate(children, space, rng), space)
+
+
+class EliteArchive(Archive):
+    """Keeps the networks that a toolbox's ``survive`` chooses, and always the best."""
+
+    def __init__(self, size: int, toolbox: Toolbox) -> None:
+        super().__init__()
+        self._size, self._survive = size, toolbox.survive
+        self._truncates = bare(toolbox.survive) is select_best
+
+    def add(self, members: Scored, children: Scored, rng: np.random.Generator) -> Scored:
+        """Return the survivors. Children win ties, which lets neutral changes spread."""
+        errors = np.concatenate(matched([children.errors, members.errors]))
+        kept = np.arange(len(errors))
+        if len(errors) > self._size:
+            chosen = self._survive(standings(errors), self._size, rng)
+            kept = _positions("survive", chosen, self._size, len(errors))
+        kept, leading = kept[best_first(errors[kept])], first_errors(errors)
+        if leading[kept[0]] > leading.min():
+            kept = np.append(leading.argmin(), kept[:-1])
+        return Scored(take_from_both(children.population, members.population, kept), errors[kept])
+
+    def threshold(self, members: Scored) -> float:
+        """Return the worst member's error, if only the best survive."""
+        is_full = self._truncates and members.errors.shape == (self._size,)
+        return float(members.errors.max()) if is_full else np.inf
+
+
+def bare(operator: Any) -> Any:
+    """Remove the wrapper of a toolbox's operator, unless it binds arguments."""
+    is_bare = isinstance(operator, partial) and not (operator.args or operator.keywords)
+    return operator.func if is_bare else operator
 
 
 def mate(
@@ -64,6 +124,58 @@ def mate(
     return population.like(children)
 
 
+def mutate(
+    population: Population,
+    space: SearchSpace,
+    rng: np.random.Generator,
+    *,
+    link_rate: float = 0.2,
+    function_rate: float = 0.1,
+    neuron_rate: float = 0.1,
+) -> Population:
+    """Change every network in one way, in place.
+
+    A network that gets none of the three structural changes gets Gaussian noise of a random size
+    on some of its weights, centres, gains, biases and shape parameters.
+
+    Parameters
+    ----------
+    population : Population
+    space : SearchSpace
+    rng : numpy.random.Generator
+    link_rate : float, default 0.2
+        The share of networks that gain or lose a link.
+    function_rate : float, default 0.1
+        The share in which a neuron changes its activation or its output function.
+    neuron_rate : float, default 0.1
+        The share that gain, lose or replace a hidden neuron.
+
+    Returns
+    -------
+    Population
+        The same object.
+    """
+    space.check_shapes(population)
+    rates = {"link_rate": link_rate, "function_rate": function_rate, "neuron_rate": neuron_rate}
+    for name, rate in rates.items():
+        check_number(name, rate, 0, 1)
+    check_number("The sum of the mutation rates", round(sum(rates.values()), 9), 0, 1)
+    limits = np.fromiter(accumulate(rates.values()), np.float64)
+    _mutate(population.genes, limits, space.rules, new_streams(len(population), rng))
+    return population
+
+
+def _positions(operator: str, chosen: Any, k: int, n: int) -> Indices:
+    found = np.asarray(chosen)
+    if (
+        found.shape != (k,)
+        or found.dtype.kind not in "iu"
+        or not 0 <= found.min() <= found.max() < n
+    ):
+        raise ValueError(f"toolbox.{operator} must return {k} positions from 0 to {n - 1}.")
+    return found
+
+
 @kernel
 def _mate(
     children: Genes,
@@ -84,7 +196,7 @@ def _mate(
             other = below(stream, len(genes.active))
             factor = 0.4 + 0.8 * uniform(stream)
             _differential_step(children, child, genes, partner, other, factor)
-        elif draw < differential_rate + graft_rate:
+        elif draw < differential_rate + graft_rate and genes.active.shape[1]:
             _graft(children, child, genes, partner, below(stream, genes.active.shape[1]))
 
 
@@ -146,51 +258,6 @@ def _copy_link(
     children.centre[child, neuron, source] = genes.centre[donor, neuron, source]
 
 
-_LEAST_STEP, _GREATEST_STEP = 0.03, 1.5
-_NEURON_STEP = 0.2  # a gain or a bias moves less than a weight, since it acts on every link
-
-
-def mutate(
-    population: Population,
-    space: SearchSpace,
-    rng: np.random.Generator,
-    *,
-    link_rate: float = 0.2,
-    function_rate: float = 0.1,
-    neuron_rate: float = 0.1,
-) -> Population:
-    """Change every network in one way, in place.
-
-    A network that gets none of the three structural changes gets Gaussian noise of a random size
-    on some of its weights, centres, gains, biases and shape parameters.
-
-    Parameters
-    ----------
-    population : Population
-    space : SearchSpace
-    rng : numpy.random.Generator
-    link_rate : float, default 0.2
-        The share of networks that gain or lose a link.
-    function_rate : float, default 0.1
-        The share in which a neuron changes its activation or its output function.
-    neuron_rate : float, default 0.1
-        The share that gain, lose or replace a hidden neuron.
-
-    Returns
-    -------
-    Population
-        The same object.
-    """
-    space.check_shapes(population)
-    rates = {"link_rate": link_rate, "function_rate": function_rate, "neuron_rate": neuron_rate}
-    for name, rate in rates.items():
-        check_number(name, rate, 0, 1)
-    check_number("The sum of the mutation rates", round(sum(rates.values()), 9), 0, 1)
-    limits = np.fromiter(accumulate(rates.values()), np.float64)
-    _mutate(population.genes, limits, space.rules, new_streams(len(population), rng))
-    return population
-
-
 @kernel
 def _mutate(genes: Genes, limits: NDArray[np.float64], rules: Rules, streams: Stream) -> None:
     for network in range(len(streams)):
@@ -201,7 +268,7 @@ def _mutate(genes: Genes, limits: NDArray[np.float64], rules: Rules, streams: St
         elif draw < limits[1]:
             if not _change_function(genes, network, rules, stream):
                 _perturb(genes, network, stream)
-        elif draw < limits[2]:
+        elif draw < limits[2] and genes.active.shape[1]:
             _change_neurons(genes, network, rules, stream)
         else:
             _perturb(genes, network, stream)

@@ -15,6 +15,48 @@ _MEMORY_CHANCES = 0.25, 0.7  # that a new hidden neuron, or an output, reads a s
 _LINEAR_CHANCE = 0.75
 _FAVOURED_CHANCE = 1 / 3
 _HIGH_FREQUENCY_CHANCE, _FREQUENCIES = 0.8, (2.0, 64.0)  # radians for each unit of scaled input
+_REFLEX_SHARE = 0.6  # of the networks, whose outputs read the inputs
+_PURE_SHARE = 0.5  # of those
+_FLATTEST, _STEEPEST = 3, 60
+
+
+def random_population(
+    n: int, space: SearchSpace, rng: np.random.Generator, *, density: float | None = None
+) -> Population:
+    """Draw networks in which every output reads every hidden neuron.
+
+    Parameters
+    ----------
+    n : int
+        How many.
+    space : SearchSpace
+    rng : numpy.random.Generator
+    density : float, optional
+        The chance that a link from an input is live. By default each hidden neuron draws its own,
+        from one link to all, and the outputs do so only if there is no hidden neuron.
+
+    Returns
+    -------
+    Population
+    """
+    check_integer("n", n, 1)
+    if density is not None:
+        check_number("density", density, 0, 1)
+    genes = space.blank_genes(n)
+    _draw(genes, np.nan if density is None else float(density), space.rules, new_streams(n, rng))
+    if space.reflexes:
+        _add_reflexes(genes, space, rng)
+    return repair(Population(genes), space)
+
+
+def repair(population: Population, space: SearchSpace) -> Population:
+    """Give every network enough hidden neurons, and every neuron a pair that it may have.
+
+    It works in place, draws no random numbers, and leaves a valid network as it is.
+    """
+    space.check_shapes(population)
+    _repair(population.genes, space.rules)
+    return Population(population.genes, space.recurrent, space.scaling)
 
 
 @inline
@@ -52,7 +94,7 @@ def count_sources(genes: Genes, neuron: int) -> int:
 
 
 @inline
-def emits(genes: Genes, network: int, source: int) -> bool:
+def _emits(genes: Genes, network: int, source: int) -> bool:
     """Tell whether a source is an input or an active hidden neuron."""
     n_inputs = dimensions(genes)[0]
     return source < n_inputs or genes.active[network, source - n_inputs]
@@ -63,7 +105,7 @@ def pick_source(genes: Genes, network: int, neuron: int, stream: Stream) -> int:
     """Pick an input or an active hidden neuron that a neuron could read."""
     while True:
         source = below(stream, count_sources(genes, neuron))
-        if emits(genes, network, source):
+        if _emits(genes, network, source):
             return source
 
 
@@ -95,7 +137,8 @@ def new_neuron(
     n_inputs, max_hidden, _ = dimensions(genes)
     is_hidden = neuron < max_hidden
     if np.isnan(density):
-        density = log_uniform(stream, 1 / rules.first_memory, 4.0) if is_hidden else 0.0
+        reads_inputs = is_hidden or count_hidden(genes, network) == 0
+        density = log_uniform(stream, 1 / rules.first_memory, 4.0) if reads_inputs else 0.0
     n_links = _draw_links(genes, network, neuron, density, rules, stream)
 
     start, stop = choices_for(genes, neuron, rules)
@@ -138,23 +181,13 @@ def _draw_links(
         if rules.first_memory <= source < n_inputs:
             chance = _MEMORY_CHANCES[int(neuron >= max_hidden)]
         genes.linked[at] = False
-        if uniform(stream) < chance and emits(genes, network, source):
+        if uniform(stream) < chance and _emits(genes, network, source):
             new_link(genes, network, neuron, source, 0.3 if is_even else 1.0, stream)
             genes.weight[at] += np.copysign(0.7 * is_even, genes.weight[at])
             n_links += 1
     if n_links == 0:
         new_link(genes, network, neuron, below(stream, rules.first_memory), 1.0, stream)
     return max(n_links, 1)
-
-
-def repair(population: Population, space: SearchSpace) -> Population:
-    """Give every network enough hidden neurons, and every neuron a pair that it may have.
-
-    It works in place, draws no random numbers, and leaves a valid network as it is.
-    """
-    space.check_shapes(population)
-    _repair(population.genes, space.rules)
-    return Population(population.genes, space.recurrent, space.scaling)
 
 
 @kernel
@@ -184,40 +217,6 @@ def _is_allowed(rules: Rules, is_output: bool, activation: int, output: int) -> 
     return is_known and rules.allowed[int(is_output), activation, output]
 
 
-_REFLEX_SHARE = 0.6  # of the networks, whose outputs read the inputs
-_PURE_SHARE = 0.5  # of those
-_FLATTEST, _STEEPEST = 3, 60
-
-
-def random_population(
-    n: int, space: SearchSpace, rng: np.random.Generator, *, density: float | None = None
-) -> Population:
-    """Draw networks in which every output reads every hidden neuron.
-
-    Parameters
-    ----------
-    n : int
-        How many.
-    space : SearchSpace
-    rng : numpy.random.Generator
-    density : float, optional
-        The chance that a link from an input is live. By default each hidden neuron draws its own,
-        from one link to all, and the outputs start without skip links.
-
-    Returns
-    -------
-    Population
-    """
-    check_integer("n", n, 1)
-    if density is not None:
-        check_number("density", density, 0, 1)
-    genes = space.blank_genes(n)
-    _draw(genes, np.nan if density is None else float(density), space.rules, new_streams(n, rng))
-    if space.reflexes:
-        _add_reflexes(genes, space, rng)
-    return repair(Population(genes), space)
-
-
 def _add_reflexes(genes: Genes, space: SearchSpace, rng: np.random.Generator) -> None:
     """Many tasks yield to a linear rule, and to actions that switch between their bounds."""
     n, n_inputs, outputs = len(genes.active), space.n_inputs, slice(space.max_hidden, None)
@@ -230,7 +229,7 @@ def _add_reflexes(genes: Genes, space: SearchSpace, rng: np.random.Generator) ->
     genes.gain[:, outputs] *= steepness
     # In some, little else is heard at first.
     muffling = np.where(rng.random((n, 1)) < _PURE_SHARE * (density[:, None] > 0), 0.03, 1)
-    genes.weight[:, outputs, -space.max_hidden :] *= muffling[:, None]
+    genes.weight[:, outputs, dimensions(genes)[0] :] *= muffling[:, None]
     genes.bias[:, outputs] *= steepness * muffling / 3
 
 

@@ -1,38 +1,34 @@
-"""Removing the links and neurons that do not earn their place."""
+"""Pruning: a search for ever smaller networks, and the cuts that it tries."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 import numpy as np
 
 from neurodiverse.checks import check_number
+from neurodiverse.evolution.evaluators import Evaluator
+from neurodiverse.evolution.search import run_search
 from neurodiverse.evolution.selection import first_errors
-from neurodiverse.network import Errors, Genes, Indices, Network, Population, dimensions, live_links
-from neurodiverse.problems import Problem, Supervised, check_problem, finite_errors
+from neurodiverse.evolution.settings import Settings, default_toolbox
+from neurodiverse.evolution.space import SearchSpace
+from neurodiverse.evolution.state import Archive, Emitter, Result, Scored
+from neurodiverse.network import (
+    Errors,
+    Floats,
+    Genes,
+    Indices,
+    Network,
+    Population,
+    dimensions,
+    live_links,
+)
+from neurodiverse.network.evaluator import neuron_values
+from neurodiverse.problems import Problem, check_problem, finite_errors, traits_of
+
+Cuts = Callable[[Result], Iterator[Population]]
+"""Yields batches of networks that are smaller than a run's best, whichever that is by then."""
 
 _LINKS_AT_ONCE = 2_000_000  # possible links in the trial networks, which bounds memory
-
-
-def drop_idle(genes: Genes, recurrent: bool = False) -> None:
-    """Remove, in place, the hidden neurons that reach no output, at once or in later steps."""
-    first_hidden, max_hidden, _ = dimensions(genes)
-    live = live_links(genes)
-    reads = live[:, :, first_hidden:]
-    if recurrent:
-        remembers = live[:, :, first_hidden - max_hidden : first_hidden]
-        reads = reads | (remembers & genes.active[:, None])
-    needed = np.zeros(genes.gain.shape, bool)
-    needed[:, max_hidden:] = True
-    while (found := (reads & needed[:, :, None]).any(axis=1) & ~needed[:, :max_hidden]).any():
-        needed[:, :max_hidden] |= found
-    genes.active[:], genes.linked[:] = needed[:, :max_hidden], live & needed[:, :, None]
-
-
-def cut_weak_links(genes: Genes, rng: np.random.Generator) -> None:
-    """Cut from one to half of each network's links in place, mostly the weakest of each neuron."""
-    live = live_links(genes)
-    strength = np.abs(genes.weight) * live
-    strength *= rng.lognormal(0, 0.7, live.shape) / (strength.max(axis=2, keepdims=True) + 1e-30)
-    ranks = np.where(live, strength, np.inf).reshape(len(live), -1).argsort().argsort()
-    n_cut = np.maximum(live.sum(axis=(1, 2)) / 2, 1) ** rng.random(len(live))
-    genes.linked[:] &= (ranks >= n_cut.astype(int)[:, None]).reshape(live.shape)
 
 
 def prune(network: Network, problem: Problem, *, tolerance: float = 0.02) -> Network:
@@ -72,50 +68,132 @@ def prune(network: Network, problem: Problem, *, tolerance: float = 0.02) -> Net
         raise TypeError(f"network must be a Network, not a {type(network).__name__}.")
     check_problem(problem)
     check_number("tolerance", tolerance, low=0)
-    whole = _without(network, [np.zeros(0, np.intp)])
-    best, error = whole[0], _errors(problem, whole)[0]
-    limit = error + tolerance * abs(error)
-    while best.n_links and (smaller := _smaller(best, problem, limit)) is not None:
-        best = smaller
-    return best
+    traits = traits_of(problem)
+    if traits.relative:
+        raise ValueError(
+            "prune needs errors that can be compared between calls, not relative ones."
+        )
+    refine = None if network.recurrent else traits.refine
+    cuts = partial(_least_harmful_cuts, problem, refine, tolerance)
+    whole = _without(network, [np.zeros(0, np.intp)])[0]
+    return shrink(whole, cuts, partial(_errors, problem), tolerance).best
 
 
-def _smaller(network: Network, problem: Problem, limit: float) -> Network | None:
-    """Return a smaller network whose error is within the limit, if one is found."""
-    removals = _removals(network)
-    batches = _batches(network, removals)
-    harm = np.concatenate([_errors(problem, _without(network, batch)) for batch in batches])
-    removals = [removals[position] for position in np.argsort(harm, kind="stable")]
-    if isinstance(problem, Supervised) and not network.recurrent:
-        return _cut_and_refine(network, removals, problem, limit)
-    return _cut_in_turn(network, removals[: int(np.sum(harm <= limit))], problem, limit)
+def shrink(
+    network: Network,
+    cuts: Cuts,
+    evaluate: Callable[[Population], Errors],
+    tolerance: float,
+    is_finished: Callable[[Result], bool] = lambda run: False,
+) -> Result:
+    """Replace a network by the best of each batch of `cuts` whose error is within a tolerance."""
+    toolbox, start = default_toolbox(), Population([network])
+    toolbox.register("emitters", lambda _: [_Pruner(cuts)])
+    toolbox.register("archive", lambda *_: _Tolerant(tolerance))
+    sizes = network.n_inputs, network.n_outputs, 0, dimensions(network.genes)[1]
+    space = SearchSpace(*sizes, recurrent=network.recurrent, scaling=network.scaling)
+    settings = Settings(space, 1, toolbox, np.random.default_rng(0), start=start)
+    return run_search(settings, Evaluator(evaluate), is_finished)
 
 
-def _cut_and_refine(
-    network: Network, removals: list[Indices], problem: Supervised, limit: float
-) -> Network | None:
-    # Many harmless removals are tried at once, so that a large network takes few rounds.
-    counts = 2 ** np.arange(int(np.log2(len(removals))), 0, -1)
-    together = [np.concatenate(removals[:count]) for count in counts.tolist()]
-    for batch in filter(None, (together, *_batches(network, removals))):
-        problem.refine(trials := _without(network, batch))
-        errors = _errors(problem, trials)
-        if len(fitting := np.flatnonzero(errors <= limit)):
-            return trials[int(fitting[0 if batch is together else errors[fitting].argmin()])]
-    return None
+def drop_idle(genes: Genes, recurrent: bool = False) -> None:
+    """Remove, in place, the hidden neurons that reach no output, at once or in later steps."""
+    first_hidden, max_hidden, _ = dimensions(genes)
+    live = live_links(genes)
+    reads = live[:, :, first_hidden:]
+    if recurrent:
+        remembers = live[:, :, first_hidden - max_hidden : first_hidden]
+        reads = reads | (remembers & genes.active[:, None])
+    needed = np.zeros(genes.gain.shape, bool)
+    needed[:, max_hidden:] = True
+    while (found := (reads & needed[:, :, None]).any(axis=1) & ~needed[:, :max_hidden]).any():
+        needed[:, :max_hidden] |= found
+    genes.active[:], genes.linked[:] = needed[:, :max_hidden], live & needed[:, :, None]
 
 
-def _cut_in_turn(
-    network: Network, removals: list[Indices], problem: Problem, limit: float
-) -> Network | None:
-    """Score each trial alone, as the original was: its samples may depend on its company."""
-    best = network
-    for links in removals:
-        if best.genes.linked.flat[links].any():
-            trial = _without(best, [links])
-            if _errors(problem, trial)[0] <= limit:
-                best = trial[0]
-    return None if best is network else best
+def drop_weakest(genes: Genes, inputs: Floats, turnover: float, weak_link: float) -> None:
+    """Drop the share `turnover` of one network's neurons: those that move their readers least.
+
+    Links weaker than the share `weak_link` of their hidden neuron's strongest are cut too.
+    """
+    n_inputs, max_hidden, _ = dimensions(genes)
+    values = neuron_values(genes, inputs[None])[0]
+    strength = np.abs(genes.weight[0]) * live_links(genes)[0]
+    weakest = weak_link * strength[:max_hidden].max(axis=1, keepdims=True)
+    genes.linked[0, :max_hidden] &= strength[:max_hidden] >= weakest
+
+    effect = np.square(strength[:, n_inputs:] * genes.gain[0, :, None]).sum(axis=0)
+    effect *= values[:, :max_hidden].var(axis=0)
+    active = np.flatnonzero(genes.active[0])
+    dropped = active[np.argsort(effect[active])][: round(turnover * len(active))]
+    genes.active[0, dropped] = False
+    # The outputs keep the dropped neurons' mean contribution.
+    lost = genes.weight[0, max_hidden:][:, n_inputs + dropped] @ values[:, dropped].mean(axis=0)
+    genes.bias[0, max_hidden:] += genes.gain[0, max_hidden:] * lost
+
+
+def cut_weak_links(genes: Genes, rng: np.random.Generator) -> None:
+    """Cut from one to half of each network's links in place, mostly the weakest of each neuron."""
+    live = live_links(genes)
+    strength = np.abs(genes.weight) * live
+    strength *= rng.lognormal(0, 0.7, live.shape) / (strength.max(axis=2, keepdims=True) + 1e-30)
+    ranks = np.where(live, strength, np.inf).reshape(len(live), -1).argsort().argsort()
+    n_cut = np.maximum(live.sum(axis=(1, 2)) / 2, 1) ** rng.random(len(live))
+    genes.linked[:] &= (ranks >= n_cut.astype(int)[:, None]).reshape(live.shape)
+
+
+class _Pruner(Emitter):
+    """Proposes each batch of some cuts in turn. Pruning is short, and keeps no checkpoint."""
+
+    def __init__(self, cuts: Cuts) -> None:
+        super().__init__()
+        self._batches = cache(cuts)
+
+    def ask(self, run: Result, n: int) -> Population:
+        return next(self._batches(run), run.population[:0])
+
+
+class _Tolerant(Archive):
+    """Keeps one network: the latest whose error is within a tolerance of the first one's."""
+
+    def __init__(self, tolerance: float) -> None:
+        super().__init__()
+        self._tolerance = tolerance
+
+    def add(self, members: Scored, children: Scored, rng: np.random.Generator) -> Scored:
+        best = int(children.errors.argmin())
+        limit = self.state.setdefault("limit", _limit(children.errors[0], self._tolerance))
+        return children.view(best, best + 1) if children.errors[best] <= limit else members
+
+
+def _limit(error: float, tolerance: float) -> float:
+    return np.inf if tolerance == np.inf else error + tolerance * abs(error)
+
+
+def _least_harmful_cuts(
+    problem: Problem, refine: Callable[[Population], None] | None, tolerance: float, run: Result
+) -> Iterator[Population]:
+    """Rank the removals by the error that each leaves, and try them; again while any is kept."""
+    limit, n_links = _limit(run.error, tolerance), None
+    while 0 < (network := run.best).n_links != n_links:
+        n_links, removals = network.n_links, _removals(network)
+        batches = _batches(network, removals)
+        harm = np.concatenate([_errors(problem, _without(network, batch)) for batch in batches])
+        removals = [removals[position] for position in np.argsort(harm, kind="stable")]
+        if refine is None:
+            # Each is scored alone, as the original was: its samples may depend on its company.
+            for links in removals[: int(np.sum(harm <= limit))]:
+                if run.population.genes.linked.flat[links].any():
+                    yield _without(run.best, [links])
+            continue
+        # Many harmless removals are tried at once, so that a large network takes few rounds.
+        counts = 2 ** np.arange(int(np.log2(len(removals))), 0, -1)
+        together = [[np.concatenate(removals[:count])] for count in counts.tolist()]
+        for batch in (*together, *_batches(network, removals)):
+            refine(trials := _without(network, batch))
+            yield trials
+            if run.best.n_links < n_links:
+                break
 
 
 def _removals(network: Network) -> list[Indices]:

@@ -1,25 +1,36 @@
-"""How pools, signatures, scalings and logbooks are stored, in checkpoints and model files alike.
+"""How the parts of a run are stored, in checkpoints and model files alike.
 
 A record's ``store`` turns an object into JSON values, its fields check such values when they are
 read, and its ``restore`` makes the object again. Import this module late: it loads pydantic.
 """
 
+import base64
 import json
 import math
 import numbers
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from deap.tools import Logbook
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from numpy.typing import NDArray
+from pydantic import (
+    AfterValidator,
+    Base64Bytes,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+)
 
 from neurodiverse.evolution.pool import Pool
 from neurodiverse.evolution.signature import Signature
-from neurodiverse.functions import ACTIVATIONS, OUTPUTS, FunctionSet
-from neurodiverse.network import Scaling
+from neurodiverse.evolution.space import SearchSpace
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS, REGISTRIES, FunctionSet
+from neurodiverse.network import Genes, Population, Scaling
 
 Item = TypeVar("Item")
 Stored = dict[str, Any]
@@ -205,3 +216,103 @@ class LogbookRecord(Record):
             require(len(entry.usage) == n_functions, "usage needs a count for each function")
             logbook.append(dict(entry) | {"pool": pool})
         return logbook
+
+
+class ArrayRecord(Record):
+    """An array, little-endian and by rows."""
+
+    dtype: Literal["|b1", "<i4", "<i8", "<f4", "<f8"]
+    shape: list[Count]
+    data: Base64Bytes
+
+    @staticmethod
+    def store(array: NDArray[Any]) -> Stored:
+        """Return an array's fields."""
+        little = array.astype(array.dtype.newbyteorder("<"), copy=False)
+        data = base64.b64encode(little.tobytes()).decode()
+        return {"dtype": little.dtype.str, "shape": array.shape, "data": data}
+
+    def restore(self) -> NDArray[Any]:
+        """Return the array."""
+        array = np.frombuffer(self.data, self.dtype).reshape(self.shape)
+        # Kernels count links by adding booleans, so each must be exactly 0 or 1.
+        return array.view(np.uint8) > 0 if array.dtype == bool else array.astype(self.dtype[1:])
+
+
+class PopulationRecord(Record):
+    """Genes whose function numbers are positions in the lists here, not in the registries."""
+
+    activation: list[Activation]
+    output: list[Output]
+    genes: dict[str, ArrayRecord]
+
+    @staticmethod
+    def store(population: Population) -> Stored:
+        """Return a population's fields, down to the genes that are dead."""
+        arrays, names = population.genes._asdict(), {}
+        for gene, registry in REGISTRIES.items():
+            used, positions = np.unique(arrays[gene], return_inverse=True)
+            names[gene] = [registry[number].name for number in used]
+            arrays[gene] = positions.astype(np.int32)
+        return names | {"genes": {gene: ArrayRecord.store(array) for gene, array in arrays.items()}}
+
+    def restore(self, space: SearchSpace) -> Population:
+        """Return the population, which must be of a space."""
+        require(set(self.genes) == set(Genes._fields), f"the genes must be {Genes._fields}")
+        genes = Genes(**{gene: array.restore() for gene, array in self.genes.items()})
+        space.check_shapes(population := Population(genes, space.recurrent, space.scaling))
+        for gene, registry in REGISTRIES.items():
+            numbers, positions = (
+                list(map(registry.number, getattr(self, gene))),
+                getattr(genes, gene),
+            )
+            require(np.isin(positions, range(len(numbers))).all(), f"an {gene} has no name")
+            positions[:] = np.take(numbers, positions)
+        return population
+
+
+class _Words(Record):
+    model_config = ConfigDict(extra="allow")
+    pos: Annotated[int, Field(ge=0, le=624)] = 0
+
+
+class _BitGenerator(Record):
+    """NumPy checks a generator's state itself, except for the positions in its buffers."""
+
+    model_config = ConfigDict(extra="allow")
+    bit_generator: Literal["PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64"]
+    state: _Words
+    buffer_pos: Annotated[int, Field(ge=0, le=4)] = 0
+
+
+class _Seeds(Record):
+    """What `Generator.spawn` draws on."""
+
+    entropy: int | list[int]
+    spawn_key: list[Count]
+    pool_size: Annotated[int, Field(le=2**16)]
+    n_children_spawned: Count
+
+
+class GeneratorRecord(Record):
+    """All that a generator's later draws and children depend on."""
+
+    bits: _BitGenerator
+    seeds: _Seeds | None
+
+    @staticmethod
+    def store(rng: np.random.Generator) -> Stored:
+        """Return a generator's fields."""
+        bits = rng.bit_generator
+        state = {"bits": bits.state, "seeds": getattr(bits.seed_seq, "state", None)}
+        return dict(json.loads(json.dumps(state, default=lambda array: np.asarray(array).tolist())))
+
+    def restore(self) -> np.random.Generator:
+        """Return the generator."""
+        try:
+            seeds = self.seeds and np.random.SeedSequence(**self.seeds.model_dump())
+            bits = getattr(np.random, self.bits.bit_generator)(seeds)
+            bits.state = self.bits.model_dump(exclude_unset=True)
+        except (TypeError, LookupError, OverflowError) as error:
+            raise ValueError(f"the random generator's state is not valid: {error!r}") from None
+        return np.random.Generator(bits)

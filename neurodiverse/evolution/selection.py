@@ -1,9 +1,7 @@
 """Choosing networks by their errors: as parents, and as survivors."""
 
+import moocore
 import numpy as np
-from deap.base import Fitness
-from deap.tools import sortLogNondominated
-from deap.tools.emo import assignCrowdingDist
 
 from neurodiverse.checks import check_integer
 from neurodiverse.network import Errors, Indices
@@ -51,19 +49,6 @@ def select_best(errors: Errors, k: int, rng: np.random.Generator) -> Indices:
     return np.argsort(errors, kind="stable")[:k]
 
 
-class _Costs(Fitness):
-    def __init__(self, errors: list[float]) -> None:
-        self.weights = (-1.0,) * len(errors)
-        super().__init__(errors)
-
-
-class _Entry:
-    """As much of an individual as DEAP's sorting reads."""
-
-    def __init__(self, position: int, errors: list[float]) -> None:
-        self.position, self.fitness = position, _Costs(errors)
-
-
 def first_errors(errors: Errors) -> Errors:
     """Given one error or a row of them for each network, return the first of each."""
     return errors if errors.ndim == 1 else errors[:, 0]
@@ -78,12 +63,10 @@ def standings(errors: Errors) -> Errors:
     """Return one number for each network to be selected by: its error, or its NSGA-II rank."""
     if errors.ndim == 1:
         return errors
+    distinct, positions = np.unique(errors, axis=0, return_index=True)
+    fronts = moocore.pareto_rank(distinct)
     ranks = np.full(len(errors), float(len(errors)))  # repeats come last, or they would crowd all
-    ranked: list[_Entry] = []
-    for front in _fronts(errors):
-        assignCrowdingDist(front)
-        ranked += sorted(front, key=lambda entry: -entry.fitness.crowding_dist)
-    ranks[[entry.position for entry in ranked]] = np.arange(len(ranked))
+    ranks[positions[np.lexsort((-_crowding(distinct, fronts), fronts))]] = np.arange(len(distinct))
     return ranks
 
 
@@ -91,11 +74,20 @@ def pareto_front(errors: Errors) -> Indices:
     """Return the rising positions of the rows that no other beats, without repeats."""
     if errors.ndim == 1:
         return np.array([errors.argmin()])
-    return np.sort([entry.position for entry in _fronts(errors)[0]])
-
-
-def _fronts(errors: Errors) -> list[list[_Entry]]:
     distinct, positions = np.unique(errors, axis=0, return_index=True)
-    entries = list(map(_Entry, positions.tolist(), distinct.tolist()))
-    fronts: list[list[_Entry]] = sortLogNondominated(entries, len(entries))
-    return fronts
+    return np.sort(positions[moocore.is_nondominated(distinct)])
+
+
+def _crowding(errors: Errors, fronts: Indices) -> Errors:
+    """Return each row's crowding distance within its front (Deb et al., 2002)."""
+    distances, order = np.zeros(len(errors)), np.arange(len(errors))
+    _, starts, sizes = np.unique(np.sort(fronts), return_index=True, return_counts=True)
+    ends = starts + sizes - 1
+    for objective in errors.T:
+        order = order[np.lexsort((objective[order], fronts[order]))]
+        values = objective[order]
+        widths = np.repeat(errors.shape[1] * (values[ends] - values[starts]), sizes)
+        gaps = (np.roll(values, -1) - np.roll(values, 1)) / np.where(widths > 0, widths, np.inf)
+        gaps[starts] = gaps[ends] = np.inf
+        distances[order] += gaps
+    return distances

@@ -1,143 +1,243 @@
-"""What shapes a run, and how it is spelled so that a later process can compare it."""
+"""What decides the course of a search: its checked arguments, its operators and its start."""
 
-import inspect
-import json
-import numbers
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 from deap.base import Toolbox
 
-from neurodiverse.evolution import deap_compat
-from neurodiverse.evolution.conditions import Condition
-from neurodiverse.evolution.selection import select_best
+from neurodiverse.checks import Seed, as_generator, check_integer
+from neurodiverse.evolution.conditions import CONDITIONS, Condition, condition_name
+from neurodiverse.evolution.genetic import EliteArchive, GeneticEmitter, bare, mate, mutate
+from neurodiverse.evolution.initialisation import random_population
+from neurodiverse.evolution.pool import Pool
+from neurodiverse.evolution.selection import select_best, select_tournament
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
-from neurodiverse.evolution.toolbox import default_toolbox, refine_weights
-from neurodiverse.problems import Problem, Scorer, Supervised
-from neurodiverse.storage import canonical, digest
+from neurodiverse.evolution.state import Emitter, Result
+from neurodiverse.functions import Functions
+from neurodiverse.network import Network, Population, Scaling, live_links
+from neurodiverse.network.genes import resize_genes
+from neurodiverse.problems import Problem, Traits, traits_of
+from neurodiverse.problems.agents import Units
+from neurodiverse.problems.policy import Policy
 
-DATA = "the problem's data"
-DIGESTED = (DATA, "signature", "random_state")
-"""The settings whose spelling tells a reader nothing."""
+Start = Network | Population | Result | Policy
+
+_MAX_HIDDEN = 5
+_SIGNATURE_TRIALS = 20  # of a search without a problem, each as large as a generation
 
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """The arguments of `evolve` that decide its course, checked and with defaults filled in."""
+    """The arguments of a search that decide its course; see `evolve` and `Search`."""
 
-    problem: Problem
-    condition: Condition
     space: SearchSpace
     population_size: int
-    refine: bool
-    signature: Signature | None
     toolbox: Toolbox
     rng: np.random.Generator
-    is_seeded: bool
+    condition: Condition = field(default_factory=Condition)
+    signature: Signature | None = None
+    start: Population | None = None  # with the space's slots, recurrence and scaling
+    relative: bool | None = False
+    is_seeded: bool = True
+    refine: bool = False
+    problem: Problem | None = None
+    traits: Traits = field(default_factory=Traits)
+    # The run's scaling, if the `population` operator's networks do not have the space's.
+    choose_scaling: Callable[[Population, Result], Scaling | None] = lambda first, _: first.scaling
 
     @property
-    def evaluate(self) -> Scorer:
-        """What scores networks, without changing them."""
-        evaluate: Scorer = _bare(getattr(self.toolbox, "evaluate", self.problem.evaluate))
-        return evaluate
-
-    @property
-    def ignores_losers(self) -> bool:
-        """Whether no user's code sees, or depends on, the errors of children that die at once."""
-        is_table = getattr(self.evaluate, "__func__", None) is Supervised.evaluate
-        return is_table and _bare(self.toolbox.survive) is select_best
-
-    @property
-    def refines_by_gradients(self) -> bool:
-        """Whether children go through the default ``refine``, with whatever settings."""
-        operator = self.toolbox.refine
-        while isinstance(operator, partial):  # each registration wraps it once more
-            operator = operator.func
-        return self.refine and operator is refine_weights
-
-    def spelled(self) -> dict[str, str]:
-        """Spell each setting, before the run draws from `rng`. Those not given are left out."""
-        problem, space, defaults = self.problem, self.space, vars(default_toolbox())
-        spelled = {
-            "problem": type(problem).__name__,
-            "n_inputs": spell(space.n_inputs),
-            "n_outputs": spell(space.n_outputs),
-            "condition": spell(self.condition),
-            "population_size": spell(self.population_size),
-            "min_hidden": spell(space.min_hidden),
-            "max_hidden": spell(space.max_hidden),
-            "refine": spell(self.refine),
-            "functions": spell(space.pool.functions.activations + space.pool.functions.outputs),
-        }
-        if space.recurrent:
-            spelled["recurrent"] = spell(True)
-        if hasattr(problem, "identity"):
-            spelled[DATA] = digest(_identity(problem))
-        if self.signature is not None:
-            spelled["signature"] = digest(spell(self.signature))
-        if self.is_seeded:
-            spelled["random_state"] = digest(canonical(generator_state(self.rng)["bits"]))
-        for name, operator in vars(self.toolbox).items():
-            if name != "map" and spell(operator) != spell(defaults.get(name)):
-                spelled[f"toolbox.{name}"] = spell(operator)
-        return spelled
+    def evaluate(self) -> Any:
+        """What scores networks without changing them, or None if the user does."""
+        return _evaluate(self.problem, self.toolbox)
 
 
-def _bare(operator: Any) -> Any:
-    """Remove the wrapper of a toolbox's operator, unless it binds arguments."""
-    is_bare = isinstance(operator, partial) and not (operator.args or operator.keywords)
-    return operator.func if is_bare else operator
+def check_settings(
+    n_inputs: int,
+    n_outputs: int,
+    problem: Problem | None,
+    *,
+    condition: str | Condition,
+    population_size: int,
+    min_hidden: int,
+    max_hidden: int | None,
+    recurrent: bool,
+    functions: Functions | None,
+    signature: Signature | None,
+    toolbox: Toolbox | None,
+    start: Start | None,
+    random_state: Seed,
+    refine: bool = False,
+    relative: bool | None = False,
+) -> Settings:
+    """Check the arguments of `evolve` or `Search`, and fill in the defaults."""
+    check_integer("population_size", population_size, 2)
+    if not isinstance(condition, Condition):
+        condition = CONDITIONS[condition_name(condition)]
+    toolbox = _completed(Toolbox() if toolbox is None else toolbox)
+    traits = Traits(signature_budget=(population_size, _SIGNATURE_TRIALS))
+    if problem is not None:
+        traits = traits_of(problem)
+        relative = traits.relative is True
+        if _evaluate(problem, toolbox) != problem.evaluate:
+            traits = traits._replace(takes_limit=False, is_table=False, black_box=None)
+
+    first = None if start is None else _as_population(start, traits.units)
+    if max_hidden is None:
+        max_hidden = max(_MAX_HIDDEN, 0 if first is None else first.genes.active.shape[1])
+    sizes = n_inputs, n_outputs, min_hidden, max_hidden
+    space = SearchSpace(
+        *sizes,
+        _full_pool(functions, signature),
+        recurrent=bool(recurrent) or (first is not None and first.recurrent),
+        reflexes=traits.outputs_are_actions,
+        scaling=traits.scaling if first is None else first.scaling,
+    )
+    space.check_size(max(population_size, len(first or ())))
+    if refine and _is_partial_of(toolbox.refine, refine_weights):
+        _check_refinable(problem, space.recurrent)
+    return Settings(
+        space,
+        population_size,
+        toolbox,
+        as_generator(random_state),
+        condition,
+        signature,
+        start=None if first is None else _fitted_into(space, first),
+        relative=None if relative is None else bool(relative),
+        is_seeded=random_state is not None,
+        refine=bool(refine),
+        problem=problem,
+        traits=traits,
+    )
 
 
-def _identity(problem: Any) -> str | bytes:
-    identity = problem.identity() if callable(problem.identity) else None
-    if not isinstance(identity, str | bytes):
-        raise TypeError("A problem's `identity` must be a method that returns text or bytes.")
-    return identity
+def default_toolbox() -> Toolbox:
+    """Return the default operators, for you to replace some and pass them to a search.
+
+    Each works on a whole population at once:
+
+    - ``population(n, space, rng)`` returns the first generation.
+    - ``select(errors, k, rng)`` returns the positions of `k` parents.
+    - ``mate(population, parents, space, rng)`` returns a new population of children.
+    - ``mutate(children, space, rng)`` returns them changed, and may work in place.
+    - ``refine(children, problem)`` improves them in place, if ``refine=True``. With ``n_jobs``,
+      threads call it on parts of the population.
+    - ``survive(errors, k, rng)`` returns the positions, among children and then parents, of the
+      next generation.
+    - ``evaluate(population)``, if you register it, scores in the problem's stead.
+
+    Two more make the parts that call those: ``emitters(toolbox)`` returns a list of what proposes
+    networks, and ``archive(size, toolbox)`` what keeps them. See the page on the architecture.
+
+    Returns
+    -------
+    deap.base.Toolbox
+
+    Examples
+    --------
+    >>> import neurodiverse as nd
+    >>> toolbox = nd.default_toolbox()
+    >>> toolbox.register("mutate", toolbox.mutate, link_rate=0.4)
+    """
+    return _completed(Toolbox())
 
 
-def generator_state(rng: np.random.Generator) -> dict[str, Any]:
-    """Return all that a generator's later draws and children depend on, as JSON values."""
-    bits = rng.bit_generator
-    state = {"bits": bits.state, "seeds": getattr(bits.seed_seq, "state", None)}
-    return dict(json.loads(json.dumps(state, default=lambda array: np.asarray(array).tolist())))
+def _completed(toolbox: Toolbox) -> Toolbox:
+    """Return a copy of a toolbox, with the default for each operator that it lacks."""
+    if not isinstance(toolbox, Toolbox):
+        raise TypeError(f"toolbox must be a deap.base.Toolbox, not a {type(toolbox).__name__}.")
+    copy = Toolbox()
+    for name, operator in _DEFAULTS.items():
+        copy.register(name, operator)
+    vars(copy).update(vars(toolbox))
+    return copy
 
 
-def spell(value: Any) -> str:
-    """Spell a setting the same in every process: plain values in full, others by their name."""
-    if isinstance(value, np.ndarray | np.generic):
-        return spell(value.tolist())
-    if value is None or isinstance(value, str | int):
-        return repr(value)
-    if isinstance(value, numbers.Real):
-        return repr(float(value)).removesuffix(".0")
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(spell, value))}]"
-    if isinstance(value, dict):
-        return _spell_call("dict", (), {spell(key): item for key, item in value.items()})
-    if isinstance(value, partial):
-        return _spell_operator(value.func, value.args, value.keywords)
-    if inspect.isroutine(value) or inspect.isclass(value):
-        return _spell_operator(value, (), {})
-    # A user's own record may hold counters and caches, which are no settings.
-    if is_dataclass(value) and type(value).__module__.startswith("neurodiverse."):
-        values = {field.name: getattr(value, field.name) for field in fields(value)}
-        return _spell_call(type(value).__name__, (), values)
-    return type(value).__name__
+def _evaluate(problem: Problem | None, toolbox: Toolbox) -> Any:
+    return None if problem is None else bare(getattr(toolbox, "evaluate", problem.evaluate))
 
 
-def _spell_operator(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> str:
-    if isinstance(function, partial):
-        return _spell_operator(function.func, function.args + args, function.keywords | keywords)
-    if inspect.isfunction(function) and function.__module__ == deap_compat.__name__:
-        lifted = inspect.getclosurevars(function).nonlocals
-        return _spell_operator(lifted["operator"], args, lifted["settings"] | keywords)
-    return _spell_call(getattr(function, "__name__", type(function).__name__), args, keywords)
+def _full_pool(functions: Functions | None, signature: Signature | None) -> Pool:
+    if signature is None:
+        return Pool.full("all" if functions is None else functions)
+    if not isinstance(signature, Signature):
+        raise TypeError(f"signature must be a Signature, not a {type(signature).__name__}.")
+    pool = Pool.full(signature.functions if functions is None else functions)
+    if pool.functions != signature.functions:
+        raise ValueError("The signature was sampled over other functions than `functions`.")
+    return pool
 
 
-def _spell_call(name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> str:
-    named = (f"{key}={spell(keywords[key])}" for key in sorted(keywords))
-    return f"{name}({', '.join([*map(spell, args), *named])})"
+def _as_population(start: Start, units: Units | None) -> Population:
+    """Copy the networks of a ``start``. A policy's acts as it did, in the problem's units."""
+    if isinstance(start, Policy):
+        own, network = Units(start.observations, start.actions), start.network
+        scaling = own.convert(network.scaling, units or own.plain)
+        start = Network(network.genes, network.recurrent, scaling)
+    networks = start.population if isinstance(start, Result) else start
+    if not isinstance(networks, Network | Population):
+        raise TypeError(
+            f"start must be a Network, Population, Result or Policy, not a {type(start).__name__}. "
+            "Open a file with nd.load(path), and join networks with nd.Population(networks)."
+        )
+    if not len(networks.genes.active):
+        raise ValueError("start holds no network.")
+    return Population([networks])
+
+
+def _fitted_into(space: SearchSpace, start: Population) -> Population:
+    """Give some networks a space's hidden slots, without changing what they compute."""
+    if (start.n_inputs, start.n_outputs) != (space.n_inputs, space.n_outputs):
+        raise ValueError(
+            f"start has {start.n_inputs} inputs and {start.n_outputs} outputs, but the search "
+            f"needs {space.n_inputs} and {space.n_outputs}."
+        )
+    if (most := start.n_hidden.max()) > space.max_hidden:
+        raise ValueError(f"start has {most} hidden neurons, but max_hidden={space.max_hidden}.")
+    used = {name for one in start for pair in one.hidden_pairs + one.output_pairs for name in pair}
+    if lacking := used - {*space.pool.functions.activations, *space.pool.functions.outputs}:
+        raise ValueError(f"start uses {', '.join(sorted(lacking))}, which `functions` leaves out.")
+    start.genes.linked[:] = live_links(start.genes)  # or min_hidden could bring dead ones to life
+    genes = resize_genes(start.genes, space.max_hidden, start.recurrent, space.recurrent)
+    return Population(genes, space.recurrent, space.scaling)
+
+
+def _is_partial_of(operator: Any, function: Any) -> bool:
+    while isinstance(operator, partial):  # each registration wraps it once more
+        operator = operator.func
+    return operator is function
+
+
+def _check_refinable(problem: Problem | None, recurrent: bool) -> None:
+    if recurrent or not hasattr(problem, "refine"):
+        raise ValueError(
+            "refine=True needs gradients: a Supervised problem without recurrence, or your own "
+            "operator."
+        )
+
+
+def refine_weights(children: Population, problem: Any, **settings: Any) -> None:
+    """Fit the children to the problem in place; see `Supervised.refine` for the settings."""
+    _check_refinable(problem, children.recurrent)
+    problem.refine(children, **settings)
+
+
+def genetic_emitters(toolbox: Toolbox) -> list[Emitter]:
+    """Return the emitters of the plain genetic algorithm."""
+    return [GeneticEmitter(toolbox)]
+
+
+_DEFAULTS = {
+    "population": random_population,
+    "select": select_tournament,
+    "mate": mate,
+    "mutate": mutate,
+    "refine": refine_weights,
+    "survive": select_best,
+    "emitters": genetic_emitters,
+    "archive": EliteArchive,
+}

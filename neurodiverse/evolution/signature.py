@@ -1,32 +1,19 @@
 """Problem signatures: which functions do well on a problem before any training."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from neurodiverse.checks import Seed, as_generator, check_choice, check_integer
+from neurodiverse.checks import check_choice
 from neurodiverse.evolution.initialisation import random_population
-from neurodiverse.evolution.pool import Pair, Pool
+from neurodiverse.evolution.pool import Pair
 from neurodiverse.evolution.selection import first_errors
 from neurodiverse.evolution.space import SearchSpace
-from neurodiverse.functions import ACTIVATIONS, OUTPUTS, Functions, FunctionSet
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS, FunctionSet
 from neurodiverse.network import Errors, Population
-from neurodiverse.problems import (
-    BlackBox,
-    Problem,
-    Scorer,
-    check_problem,
-    draw_seeds,
-    is_sampled,
-    sampling,
-    scaling_of,
-    threaded,
-)
 
 Table = NDArray[np.float64]
 Ranking = Literal["likelihood", "error"]
@@ -89,95 +76,51 @@ class Signature:
         return f"<Signature of {self.n_evaluations:,} networks; likeliest {likeliest}>"
 
 
+class SignatureSampler:
+    """Samples a signature through ask and tell, a trial at a time.
+
+    Attributes
+    ----------
+    signature : Signature or None
+        None until the last trial is told.
+    """
+
+    def __init__(self, space: SearchSpace, n_networks: int, n_trials: int) -> None:
+        if not space.max_hidden:
+            raise ValueError("A signature counts hidden neurons, so it needs max_hidden above 0.")
+        # Every network must have something to count, and every pair be drawn equally often.
+        least = max(1, space.min_hidden)
+        self._space = replace(space, min_hidden=least, reflexes=False, favour_sines=False)
+        self._n_networks, self._n_trials = n_networks, n_trials
+        self._trials: list[tuple[Any, Any, Errors]] = []
+        self.signature: Signature | None = None
+
+    def ask(self, rng: np.random.Generator) -> Population:
+        """Return the random networks of a trial."""
+        return random_population(self._n_networks, self._space, rng)
+
+    def tell(self, population: Population, errors: Errors) -> None:
+        """Count a trial's neurons."""
+        functions, errors = self._space.pool.functions, first_errors(errors)
+        counts = _count_pairs(population, functions)
+        self._trials.append((counts[[errors.argmin()]], counts > 0, errors))
+        if len(self._trials) == self._n_trials:
+            winners, uses, error = map(np.concatenate, zip(*self._trials, strict=True))
+            self.signature = Signature(
+                functions,
+                joint=winners.sum(axis=0) / winners.sum(),
+                pair_error=_median_errors(uses, error),
+                activation_error=_median_errors(uses.any(axis=2), error),
+                output_error=_median_errors(uses.any(axis=1), error),
+                n_evaluations=len(error),
+            )
+
+
 def _rank(likelihood: Table, error: Table, by: Ranking) -> list[int]:
     check_choice("ranking", by, ("likelihood", "error"))
     unlikeliness = -likelihood.round(12)  # equal counts must tie, however they were summed
     keys = (error, unlikeliness) if by == "likelihood" else (unlikeliness, error)
     return list(np.lexsort(keys))
-
-
-def sample_signature(
-    problem: Problem,
-    *,
-    functions: Functions = "all",
-    n_networks: int | None = None,
-    n_trials: int | None = None,
-    min_hidden: int = 1,
-    max_hidden: int = 5,
-    recurrent: bool = False,
-    n_jobs: int | None = None,
-    random_state: Seed = None,
-) -> Signature:
-    """Score random, untrained networks, and count the hidden neurons of each trial's best.
-
-    Parameters
-    ----------
-    problem : Problem
-        Built from training rows only.
-    functions : "all" or "thesis" or list of str, default "all"
-    n_networks, n_trials : int, optional
-        The number of networks in a trial, and of trials: 1,000 and 30, but 50 and 30 for an
-        `Objective`, and 20 and 20 for `Control`.
-    min_hidden, max_hidden : int
-        As for `evolve`.
-    recurrent : bool, default False
-    n_jobs : int, optional
-        As for `evolve`.
-    random_state : int or numpy.random.Generator, optional
-
-    Returns
-    -------
-    Signature
-
-    Examples
-    --------
-    >>> import numpy as np, neurodiverse as nd
-    >>> X = np.random.default_rng(0).normal(size=(200, 2))
-    >>> signature = nd.sample_signature(nd.Supervised(X, X[:, 0] * X[:, 1]), random_state=0)
-    >>> signature.activations()[0]
-    'product'
-    """
-    check_problem(problem)
-    budget = problem.signature_budget if isinstance(problem, BlackBox) else (1000, 30)
-    n_networks = budget[0] if n_networks is None else n_networks
-    n_trials = budget[1] if n_trials is None else n_trials
-    check_integer("n_networks", n_networks, 1)
-    check_integer("n_trials", n_trials, 1)
-    pool = Pool.full(functions)
-    sizes = problem.n_inputs, problem.n_outputs, min_hidden, max_hidden
-    space = SearchSpace(  # every pair must be drawn equally often
-        *sizes, pool, recurrent=bool(recurrent), scaling=scaling_of(problem), favour_sines=False
-    )
-    rng = as_generator(random_state)
-
-    winners, usage, errors = [], [], []
-    with _scoring(problem, n_jobs, rng) as score:
-        for _ in range(n_trials):
-            population = random_population(n_networks, space, rng)
-            counts = _count_pairs(population, pool.functions)
-            errors.append(first_errors(score(population)))
-            winners.append(counts[errors[-1].argmin()].copy())
-            usage.append(counts > 0)
-
-    uses, error = np.concatenate(usage), np.concatenate(errors)
-    return Signature(
-        pool.functions,
-        joint=np.sum(winners, axis=0) / np.sum(winners),
-        pair_error=_median_errors(uses, error),
-        activation_error=_median_errors(uses.any(axis=2), error),
-        output_error=_median_errors(uses.any(axis=1), error),
-        n_evaluations=len(error),
-    )
-
-
-@contextmanager
-def _scoring(problem: Problem, n_jobs: int | None, rng: np.random.Generator) -> Iterator[Scorer]:
-    if is_sampled(problem):
-        with sampling(problem, n_jobs) as sample:
-            yield lambda population: sample(population, draw_seeds(1, rng))[:, 0]
-    else:
-        with threaded(problem.evaluate, n_jobs) as score:
-            yield score
 
 
 def _count_pairs(population: Population, functions: FunctionSet) -> NDArray[np.intp]:

@@ -50,7 +50,7 @@ class SearchSpace:
     ----------
     n_inputs, n_outputs : int
     min_hidden, max_hidden : int
-        The least and the most hidden neurons; by default 1 and 5.
+        The least and the most hidden neurons; by default 1 and 5. Either may be 0.
     pool : Pool, default every pair of every function
     linear_outputs : bool, default False
         Hold the output neurons at (inner_product, identity).
@@ -78,9 +78,13 @@ class SearchSpace:
     favour_sines: bool = True
 
     def __post_init__(self) -> None:
-        for name in ("n_inputs", "n_outputs", "min_hidden"):
-            check_integer(name, getattr(self, name), 1)
-        check_integer("max_hidden", self.max_hidden, 1)
+        for name, least in (
+            ("n_inputs", 1),
+            ("n_outputs", 1),
+            ("min_hidden", 0),
+            ("max_hidden", 0),
+        ):
+            check_integer(name, getattr(self, name), least)
         if self.max_hidden < self.min_hidden:
             raise ValueError(f"min_hidden={self.min_hidden} exceeds max_hidden={self.max_hidden}.")
 
@@ -124,6 +128,10 @@ class SearchSpace:
         """Return genes of the right shapes that are all zero."""
         self.check_size(n_networks)
         return blank_genes(n_networks, *self._dimensions)
+
+    def empty_population(self) -> Population:
+        """Return a population of no networks."""
+        return Population(self.blank_genes(0), self.recurrent, self.scaling)
 
     def check_shapes(self, population: Population) -> None:
         """Require a population with this space's inputs, hidden slots and outputs."""

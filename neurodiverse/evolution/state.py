@@ -1,7 +1,9 @@
-"""A run between two generations."""
+"""The state of a search: its result so far, and the emitters and archive that carry it on."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from deap.tools import Logbook
@@ -18,7 +20,9 @@ from neurodiverse.network import Errors, Indices, Network, Population, live_link
 
 @dataclass(eq=False, repr=False)
 class Result:
-    """All there is to a run: what `evolve` returns, and what callbacks see on the way.
+    """What a run has found: what `evolve` returns, and what callbacks and a `Search` show.
+
+    A run updates its one result in every generation. `best` and `front` are copies.
 
     Attributes
     ----------
@@ -38,6 +42,8 @@ class Result:
         then each of the outputs, of ``pool.functions``.
     is_noisy : bool
         Whether scoring has proved noisy, so that the errors are estimates.
+    is_relative : bool
+        Whether errors hold only within their generation, so that survivors are scored again.
     """
 
     population: Population
@@ -47,30 +53,35 @@ class Result:
     rng: np.random.Generator
     logbook: Logbook = field(default_factory=Logbook)
     is_noisy: bool = False
+    is_relative: bool = False
 
     @property
     def best(self) -> Network:
         """The network with the lowest error so far."""
+        self._check_scored()
         return self.population[0]
 
     @property
     def error(self) -> float:
         """The best network's error."""
+        self._check_scored()
         return float(first_errors(self.errors)[0])
 
     @property
     def front(self) -> Population:
         """The networks that no other beats in every objective, best first."""
+        self._check_scored()
         return self.population.take(pareto_front(self.errors))
 
     @property
     def front_errors(self) -> Errors:
         """The rows of `errors` that belong to `front`."""
+        self._check_scored()
         return self.errors[pareto_front(self.errors)]
 
     @property
     def generation(self) -> int:
-        """The number of generations bred so far."""
+        """The number of generations bred so far, or -1 until the random first one is scored."""
         return len(self.logbook) - 1
 
     @property
@@ -94,6 +105,10 @@ class Result:
             usage=self._count_functions(),
         )
 
+    def _check_scored(self) -> None:
+        if not len(self.errors):
+            raise RuntimeError("No network has an error yet. Call ask, and then tell, first.")
+
     def _count_functions(self) -> tuple[int, ...]:
         genes, functions, counts = self.population.genes, self.pool.functions, []
         for registry, names, numbers in (
@@ -107,7 +122,85 @@ class Result:
         return tuple(counts)
 
     def __repr__(self) -> str:
+        if not self.logbook:
+            return "<Result: no generation yet>"
         return f"<Result: error {self.error:.4g} after {self.generation} generations; {self.best}>"
+
+
+class Scored(NamedTuple):
+    """Some networks, and their errors of shape (n_networks,) or (n_networks, n_objectives)."""
+
+    population: Population
+    errors: Errors
+
+    def view(self, start: int, stop: int) -> "Scored":
+        """Return some consecutive networks and their errors, without copying them."""
+        return Scored(view_of(self.population, start, stop), self.errors[start:stop])
+
+
+class Scores(NamedTuple):
+    """What an evaluator reports of a generation."""
+
+    errors: Errors
+    n_evaluations: int
+    # New errors of the first so many of the result's networks. The others are stale, and leave.
+    member_errors: Errors | None = None
+    is_noisy: bool = False
+    is_relative: bool = False
+
+
+class Component:
+    """A part of a search that may remember things from one generation to the next.
+
+    Attributes
+    ----------
+    state : dict
+        All that it remembers: numbers, arrays and populations. A checkpoint stores this.
+    """
+
+    def __init__(self) -> None:
+        self.state: dict[str, Any] = {}
+
+
+class Emitter(Component, ABC):
+    """Proposes networks, and may learn from their errors.
+
+    Attributes
+    ----------
+    reads_errors : bool
+        Whether `tell` needs exact errors, even of networks that are too poor for the archive.
+    """
+
+    reads_errors = True
+
+    @abstractmethod
+    def ask(self, run: Result, n: int) -> Population:
+        """Return about `n` new networks of ``run.space``, drawing only from ``run.rng``."""
+
+    def tell(self, children: Scored) -> None:
+        """Learn from the errors of the networks that `ask` returned last."""
+
+
+class Archive(Component, ABC):
+    """Decides which networks a search keeps."""
+
+    @abstractmethod
+    def add(self, members: Scored, children: Scored, rng: np.random.Generator) -> Scored:
+        """Return copies of the members and children that stay, best first.
+
+        There are no members at first, and only the first few if their errors went stale.
+        """
+
+    def threshold(self, members: Scored) -> float:
+        """Return an error above which a child cannot stay, so that its scoring may stop early."""
+        return np.inf
+
+
+def view_of(networks: Population, start: int, stop: int) -> Population:
+    """Return some consecutive networks, which share the population's memory."""
+    if stop - start == len(networks):
+        return networks
+    return networks.like(networks.genes.map(lambda array: array[start:stop]))
 
 
 @kernel

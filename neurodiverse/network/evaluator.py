@@ -76,6 +76,12 @@ def predict(genes: Genes, inputs: Floats, n_last: int | None = None) -> Floats:
     return out
 
 
+def neuron_values(genes: Genes, signals: Floats) -> Floats:
+    """Return values of shape (n_networks, n_rows, n_neurons); one out of all scale becomes 0."""
+    values = predict(genes, np.ascontiguousarray(signals), n_last=genes.gain.shape[1])
+    return np.where(np.abs(values) < 1e6, values, np.float32(0))
+
+
 def mean_losses(genes: Genes, dataset: Dataset, limit: float = np.inf) -> Errors:
     """Score every network on a dataset, keeping none of the predictions.
 

@@ -4,30 +4,28 @@ from neurodiverse.problems.problem import (
     WORST,
     BlackBox,
     Problem,
-    Scorer,
+    Traits,
+    as_errors,
+    check_objectives,
     check_problem,
     draw_seeds,
     finite_errors,
-    is_sampled,
     matched,
-    scaling_of,
+    traits_of,
 )
 from neurodiverse.problems.supervised import Supervised
-from neurodiverse.problems.workers import Sampler, sampling, threaded
 
 __all__ = [
     "WORST",
     "BlackBox",
     "Problem",
-    "Sampler",
-    "Scorer",
     "Supervised",
+    "Traits",
+    "as_errors",
+    "check_objectives",
     "check_problem",
     "draw_seeds",
     "finite_errors",
-    "is_sampled",
     "matched",
-    "sampling",
-    "scaling_of",
-    "threaded",
+    "traits_of",
 ]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurodiverse.jit import helper, kernel
-from neurodiverse.network import OVERFLOW, Indices, Network, Population
+from neurodiverse.network import OVERFLOW, Indices, Network, Population, Scaling
 from neurodiverse.network.steps import Steps, advance, blank_steps, example_steps
 from neurodiverse.simd import Parcel, flush_denormals, packaging, restore_denormals
 
@@ -80,6 +80,47 @@ class Range:
             return np.column_stack([self.centre.ravel(), self.scale.ravel(), low, high])
         start, stop = np.where(np.maximum(-low, high) < UNBOUNDED, [low, high], [[-1], [1]])
         return np.column_stack([(start + stop) / 2, (stop - start) / 2, low, high])
+
+
+class Units(NamedTuple):
+    """What the inputs and outputs of a policy's network mean."""
+
+    observations: Observations
+    actions: Choice | Range
+
+    @property
+    def plain(self) -> "Units":
+        """The units of the observations and actions themselves."""
+        shape, actions = self.observations.centre.shape, self.actions
+        if isinstance(actions, Range):
+            ones = np.ones(actions.low.shape)
+            actions = Range(actions.low, actions.high, 0 * ones, ones)
+        return Units(Observations(np.zeros(shape), np.ones(shape)), actions)
+
+    def convert(self, scaling: Scaling | None, to: "Units") -> Scaling | None:
+        """Return the scaling with which a network of these units acts the same in others."""
+        (centre, scale), (to_centre, to_scale) = self._ends, to._ends
+        if type(self.actions) is not type(to.actions) or len(centre) != len(to_centre):
+            raise ValueError("The policy has other kinds of observations or actions than needed.")
+        if np.array_equal([centre, scale], [to_centre, to_scale]):
+            return scaling
+        # An action with equal bounds has no scale, and observations can overflow theirs.
+        scale, to_scale = np.where(np.minimum(scale, to_scale) > 0, [scale, to_scale], 1)
+        centre = (centre - to_centre) / to_scale
+        scale = np.minimum(scale / to_scale, np.finfo(np.float64).max)
+        if scaling:
+            centre = centre + scale * (scaling.input_centre + scaling.output_centre)
+            scale = scale * (scaling.input_scale + scaling.output_scale)
+        n = self.observations.centre.size
+        return Scaling(*(tuple(x.tolist()) for x in (centre[:n], scale[:n], centre[n:], scale[n:])))
+
+    @property
+    def _ends(self) -> Doubles:
+        """The centres and the scales: of the inputs, and then of the outputs."""
+        seen, actions = self
+        unscaled = np.tile([[0], [1]], actions.n_outputs)
+        outputs = actions.table.T[:2] if isinstance(actions, Range) else unscaled
+        return np.hstack([[seen.centre.ravel(), seen.scale.ravel()], outputs])
 
 
 class Agents(NamedTuple):

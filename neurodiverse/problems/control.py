@@ -9,9 +9,9 @@ import numpy as np
 
 from neurodiverse.checks import check_integer
 from neurodiverse.network import Errors, Network, Population, Scaling
-from neurodiverse.problems.agents import Episodes, Range
+from neurodiverse.problems.agents import Episodes, Range, Units
 from neurodiverse.problems.policy import Policy
-from neurodiverse.problems.problem import BlackBox, finite_errors
+from neurodiverse.problems.problem import BlackBox, Traits, finite_errors
 from neurodiverse.simd import WIDTH
 
 try:
@@ -98,6 +98,12 @@ class Control(BlackBox):
     def __repr__(self) -> str:
         return f"<Control: {self._name}, {self.n_inputs} inputs, {self.n_outputs} outputs>"
 
+    @property
+    def traits(self) -> Traits:
+        """What the search needs to know."""
+        units = Units(self._observations, self._actions)
+        return super().traits._replace(units=units, migration=self.migration)
+
     def policy(self, network: Network) -> Policy:
         """Return what acts in this environment as a network did in the search.
 
@@ -120,7 +126,7 @@ class Control(BlackBox):
             identity += f" {self._actions.table.tolist()}"
         return identity
 
-    def migration(self) -> tuple[str, Scaling] | None:
+    def migration(self) -> tuple[str, Scaling | None] | None:
         """Return this problem's identity in checkpoints of format 1, if that was another one.
 
         Their networks span the declared bounds. The scaling makes them act here as they did there.
@@ -135,14 +141,7 @@ class Control(BlackBox):
                     trace = ""
         except (ValueError, OverflowError):  # so no such run can have started
             return None
-        centre, scale = actions.table.T[:2]
-        middle, reach = Range(actions.low, actions.high).table.T[:2]
-        # An action with equal bounds has no scale, and observations can overflow theirs.
-        reach, scale = np.where(scale > 0, [reach, scale], 1)
-        spread = np.minimum(then.scale / now.scale, np.finfo(np.float64).max)
-        inputs = (then.centre - now.centre) / now.scale, spread
-        parts = *inputs, (middle - centre) / scale, reach / scale
-        scaling = Scaling(*(tuple(part.ravel().tolist()) for part in parts))
+        scaling = Units(then, Range(actions.low, actions.high)).convert(None, Units(now, actions))
         return f"{self._name} {self._limit} {trace}", scaling
 
     def sample(self, population: Population, seeds: Sequence[int]) -> Errors:

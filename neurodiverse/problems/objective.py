@@ -1,18 +1,20 @@
 """Minimising any Python function of a network."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from neurodiverse.checks import NotFiniteError, check_integer, masked_as_nan
+from neurodiverse.checks import NotFiniteError, check_integer
 from neurodiverse.network import Errors, Network, Population
-from neurodiverse.problems.problem import BlackBox, finite_errors, matched
-
-_USUAL_OBJECTIVES = 10
-_MOST_OBJECTIVES = 500  # DEAP's sort recurses once for each
+from neurodiverse.problems.problem import (
+    BlackBox,
+    as_errors,
+    check_objectives,
+    finite_errors,
+    matched,
+)
 
 
 class Objective(BlackBox):
@@ -32,6 +34,10 @@ class Objective(BlackBox):
     noisy : bool, optional
         Whether a network's loss varies from call to call. By default the best networks are scored
         again in each generation to find out.
+    relative : bool, optional
+        Whether errors can be compared only within a generation, as in self-play, co-evolution and
+        novelty search. Survivors are then scored again with their children, and a vectorized loss
+        gets them all in one call. By default a vectorized loss is tested for this.
 
     Examples
     --------
@@ -53,6 +59,7 @@ class Objective(BlackBox):
         *,
         vectorized: bool = False,
         noisy: bool | None = None,
+        relative: bool | None = None,
     ) -> None:
         if not callable(loss):
             raise TypeError(f"loss must be a function of a network, not a {type(loss).__name__}.")
@@ -61,6 +68,8 @@ class Objective(BlackBox):
         self.loss, self.n_inputs, self.n_outputs = loss, int(n_inputs), int(n_outputs)
         self.vectorized, self._takes_seed = vectorized, _takes_seed(loss)
         self.noisy = True if noisy is None and self._takes_seed else noisy
+        self.relative = None if relative is None and vectorized else bool(relative)
+        self.is_batched = bool(vectorized and relative)
 
     def __repr__(self) -> str:
         name = getattr(self.loss, "__name__", type(self.loss).__name__)
@@ -87,12 +96,11 @@ class Objective(BlackBox):
         extra = {"seed": seed} if self._takes_seed else {}
         if self.vectorized:
             returned = self.loss(population[:], **extra)
-            errors = _numbers(returned).T if isinstance(returned, tuple) else _numbers(returned)
+            errors = as_errors(returned).T if isinstance(returned, tuple) else as_errors(returned)
         else:
             errors = _rows([self._call_one(network, extra) for network in population])
         errors = finite_errors(errors, len(population))
-        if errors.ndim == 2:
-            _check_objectives(errors.shape[1])
+        check_objectives(errors)
         return errors
 
     def _call_one(self, network: Network, extra: dict[str, int]) -> Errors:
@@ -101,25 +109,7 @@ class Objective(BlackBox):
         except NotFiniteError:  # the network drove the user's simulation out of all bounds
             returned = np.inf
         parts = returned if isinstance(returned, tuple | list) else [returned]
-        return np.concatenate([np.zeros(0), *(_numbers(part).ravel() for part in parts)])
-
-
-def _check_objectives(count: int) -> None:
-    """Catch a loss that forgot to reduce its rows, whose first row would pass for the error."""
-    message = (
-        f"The loss returned {count:,} numbers for a network, and each counts as an objective. "
-        "If they are the errors of rows, return their mean or sum."
-    )
-    if count > _MOST_OBJECTIVES:
-        raise ValueError(f"{message} At most {_MOST_OBJECTIVES} objectives can be ranked.")
-    if count > _USUAL_OBJECTIVES:
-        warnings.warn(message, stacklevel=1)
-
-
-def _numbers(returned: Any) -> Errors:
-    if (values := np.asarray(masked_as_nan(returned))).dtype.kind not in "biuf":
-        raise ValueError(f"The loss must return a number, or several, not {returned!r:.200}.")
-    return values.astype(np.float64)
+        return np.concatenate([np.zeros(0), *(as_errors(part).ravel() for part in parts)])
 
 
 def _rows(rows: list[Errors]) -> Errors:

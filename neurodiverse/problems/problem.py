@@ -1,27 +1,29 @@
 """What the search asks of a problem."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeGuard, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from neurodiverse.checks import Seed, as_generator, check_integer, masked_as_nan
 from neurodiverse.network import Errors, Network, Population, Scaling
+from neurodiverse.problems.agents import Units
 
 WORST = float(np.finfo(np.float32).max)
 """The error of a network that overflows: last in every ranking, yet safe to add and subtract."""
 
-Scorer = Callable[..., Errors]
-"""Scores a population. Some also take a limit, as `Supervised.evaluate` does."""
+_USUAL_OBJECTIVES, _MOST_OBJECTIVES = 10, 255  # moocore sorts no more
 
 
 @runtime_checkable
 class Problem(Protocol):
     """Anything that scores networks of a fixed number of inputs and outputs.
 
-    If it has an attribute ``scaling`` that holds a `Scaling`, new networks get that.
+    If it has an attribute ``scaling`` that holds a `Scaling`, new networks get that. If it has
+    ``relative = True``, its errors are taken as those of such an `Objective`.
     """
 
     @property
@@ -39,6 +41,80 @@ class Problem(Protocol):
         """
 
 
+class Traits(NamedTuple):
+    """What a problem tells the search about itself."""
+
+    scaling: Scaling | None = None  # for new networks
+    outputs_are_actions: bool = False
+    signature_budget: tuple[int, int] = 1000, 30  # the networks in a trial, and the trials
+    takes_limit: bool = False  # ``evaluate(population, limit)`` may stop on errors above it
+    is_table: bool = False  # its ``identity`` covers all that its errors depend on
+    refine: Callable[[Population], None] | None = None  # fits networks in place, by gradients
+    black_box: "BlackBox | None" = None  # the problem, if ``evaluate`` only averages its samples
+    relative: bool | None = False  # as for `Objective`
+    units: Units | None = None  # in which its networks see and act, if they are policies
+    migration: Callable[[], tuple[str, Scaling | None] | None] | None = None  # see `Control`
+
+
+class BlackBox(ABC):
+    """A problem that scores networks on *samples*, each of which has a seed.
+
+    Attributes
+    ----------
+    n_inputs, n_outputs : int
+    noisy : bool or None
+        Whether a network's error differs from sample to sample; None if that is not known.
+    """
+
+    n_inputs: int
+    n_outputs: int
+    noisy: bool | None
+    relative: bool | None = False
+    signature_budget: tuple[int, int]
+    outputs_are_actions = False
+    # Whether a call scores its networks together, as a vector environment or a tournament does.
+    # Sharing it among workers would change the errors.
+    is_batched = False
+
+    @abstractmethod
+    def sample(self, population: Population, seeds: Sequence[int]) -> Errors:
+        """Return finite errors of shape (n_networks, n_seeds), with any objectives last."""
+
+    @property
+    def traits(self) -> Traits:
+        """What the search needs to know."""
+        return Traits(
+            outputs_are_actions=self.outputs_are_actions,
+            signature_budget=self.signature_budget,
+            black_box=self if keeps_evaluate(self, BlackBox) else None,
+            relative=self.relative,
+        )
+
+    def evaluate(
+        self, population: Population | Network, n_samples: int | None = None, random_state: Seed = 0
+    ) -> Errors:
+        """Score networks on the same seeds; in a vector environment, each has its own.
+
+        Parameters
+        ----------
+        population : Population or Network
+        n_samples : int, optional
+            How many episodes, or calls of the loss, to average: 10 if the problem is known to be
+            noisy, and otherwise 1.
+        random_state : int or numpy.random.Generator, default 0
+
+        Returns
+        -------
+        float64 array of shape (n_networks,) or (n_networks, n_objectives)
+        """
+        check_fit(self, population)
+        n_samples = (10 if self.noisy else 1) if n_samples is None else n_samples
+        check_integer("n_samples", n_samples, 1)
+        networks = Population([population])
+        errors = self.sample(networks, draw_seeds(n_samples, as_generator(random_state)))
+        return np.asarray(errors.mean(axis=1))
+
+
 def check_problem(problem: object) -> None:
     """Require a `Problem`."""
     if not isinstance(problem, Problem):
@@ -48,10 +124,21 @@ def check_problem(problem: object) -> None:
         )
 
 
-def scaling_of(problem: Problem) -> Scaling | None:
-    """Return the scaling that a problem offers new networks."""
+def traits_of(problem: Problem) -> Traits:
+    """Return what a problem offers. One of a user's own needs no `traits`."""
+    # A wrapper that forwards its attributes cannot promise what the inner problem does.
+    if hasattr(type(problem), "traits") and isinstance(traits := problem.traits, Traits):  # type: ignore[attr-defined]
+        return traits
     scaling = getattr(problem, "scaling", None)
-    return scaling if isinstance(scaling, Scaling) else None  # a user's class may mean another
+    return Traits(
+        scaling if isinstance(scaling, Scaling) else None,  # a user's class may mean another
+        relative=getattr(problem, "relative", None) is True,
+    )
+
+
+def keeps_evaluate(problem: Problem, owner: Any) -> bool:
+    """Tell whether a problem scores as its class `owner` does, and not in a user's own way."""
+    return getattr(problem.evaluate, "__func__", None) is owner.evaluate
 
 
 def check_fit(problem: Problem, networks: Population | Network) -> None:
@@ -63,6 +150,26 @@ def check_fit(problem: Problem, networks: Population | Network) -> None:
             f"Networks of {networks.n_inputs} inputs and {networks.n_outputs} outputs "
             f"do not fit {problem}."
         )
+
+
+def as_errors(errors: Any) -> Errors:
+    """Convert what a user's code gave as errors, refusing None and text."""
+    if (values := np.asarray(masked_as_nan(errors))).dtype.kind not in "biuf":
+        raise ValueError(f"A network's error must be a number, or several, not {errors!r:.200}.")
+    return values.astype(np.float64)
+
+
+def check_objectives(errors: Errors) -> None:
+    """Catch errors that were not reduced over their rows, the first of which would pass for all."""
+    if errors.ndim == 1 or errors.shape[1] <= _USUAL_OBJECTIVES:
+        return
+    message = (
+        f"There are {errors.shape[1]:,} numbers for a network, and each counts as an objective. "
+        "If they are the errors of rows, give their mean or sum."
+    )
+    if errors.shape[1] > _MOST_OBJECTIVES:
+        raise ValueError(f"{message} At most {_MOST_OBJECTIVES} objectives can be ranked.")
+    warnings.warn(message, stacklevel=1)
 
 
 def finite_errors(errors: ArrayLike, n_networks: int) -> Errors:
@@ -90,63 +197,6 @@ def matched(parts: Sequence[Errors]) -> list[Errors]:
     if any(part.shape[1:] != widest.shape[1:] for part in errors):
         raise ValueError("The number of objectives must not change during a run.")
     return errors
-
-
-class BlackBox(ABC):
-    """A problem that scores networks on *samples*, each of which has a seed.
-
-    Attributes
-    ----------
-    n_inputs, n_outputs : int
-    noisy : bool or None
-        Whether a network's error differs from sample to sample; None if that is not known.
-    """
-
-    n_inputs: int
-    n_outputs: int
-    noisy: bool | None
-    signature_budget: tuple[int, int]  # the networks in a trial, and the trials
-    outputs_are_actions = False
-    # Whether a call costs much the same for few samples as for many, and draws for all of them
-    # from one generator. Sharing it among workers would change the errors.
-    is_batched = False
-
-    @abstractmethod
-    def sample(self, population: Population, seeds: Sequence[int]) -> Errors:
-        """Return finite errors of shape (n_networks, n_seeds), with any objectives last."""
-
-    def migration(self) -> tuple[str, Scaling] | None:
-        """Return what a checkpoint of format 1 needs to resume here, if anything."""
-        return None
-
-    def evaluate(
-        self, population: Population | Network, n_samples: int | None = None, random_state: Seed = 0
-    ) -> Errors:
-        """Score networks on the same seeds; in a vector environment, each has its own.
-
-        Parameters
-        ----------
-        population : Population or Network
-        n_samples : int, optional
-            How many episodes, or calls of the loss, to average: 10 if the problem is known to be
-            noisy, and otherwise 1.
-        random_state : int or numpy.random.Generator, default 0
-
-        Returns
-        -------
-        float64 array of shape (n_networks,) or (n_networks, n_objectives)
-        """
-        check_fit(self, population)
-        n_samples = (10 if self.noisy else 1) if n_samples is None else n_samples
-        check_integer("n_samples", n_samples, 1)
-        networks = Population([population])
-        errors = self.sample(networks, draw_seeds(n_samples, as_generator(random_state)))
-        return np.asarray(errors.mean(axis=1))
-
-
-def is_sampled(problem: object) -> TypeGuard[BlackBox]:
-    """Tell whether a problem is scored through `BlackBox.sample`, and not in a user's own way."""
-    return isinstance(problem, BlackBox) and type(problem).evaluate is BlackBox.evaluate
 
 
 def draw_seeds(n: int, rng: np.random.Generator) -> list[int]:

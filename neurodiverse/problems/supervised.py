@@ -32,7 +32,7 @@ from neurodiverse.network.losses import LOSSES
 from neurodiverse.network.scaling import Numbers, choose_scaling
 from neurodiverse.network.steps import predict_sequences
 from neurodiverse.network.tiles import untile_rows
-from neurodiverse.problems.problem import check_fit, finite_errors
+from neurodiverse.problems.problem import Traits, check_fit, finite_errors, keeps_evaluate
 from neurodiverse.storage import digest
 
 _DEFAULT_LOSS = "squared_error"
@@ -111,6 +111,12 @@ class Supervised:
 
     def __repr__(self) -> str:
         return f"<Supervised: {self.n_rows} rows, {self.n_inputs} inputs, {self.n_outputs} outputs>"
+
+    @property
+    def traits(self) -> Traits:
+        """What the search needs to know."""
+        is_plain = keeps_evaluate(self, Supervised)
+        return Traits(self.scaling, takes_limit=is_plain, is_table=is_plain, refine=self.refine)
 
     def evaluate(self, population: Population | Network, limit: float = np.inf) -> Errors:
         """Score networks, each with its own scaling, whatever data they were evolved on.

@@ -15,10 +15,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from tabulate import tabulate
 
+from neurodiverse.parallel import as_finished
 from neurodiverse.storage import write_atomically
 from neurodiverse.study.runner import GENERATIONS, POPULATION_SIZE, REFINED_POPULATION_SIZE, Study
 from neurodiverse.study.statistics import ALPHA, Analysis, analyse, judge_findings
-from neurodiverse.study.workers import as_finished
 
 _BLUE, _ORANGE, _GREY = "#2b6cb0", "#dd6b20", "#718096"
 

@@ -18,14 +18,13 @@ from tqdm.auto import tqdm
 
 from neurodiverse.checks import check_integer
 from neurodiverse.evolution.conditions import CONDITIONS, condition_name
-from neurodiverse.evolution.evolve import evolve
-from neurodiverse.evolution.signature import sample_signature
-from neurodiverse.evolution.toolbox import default_toolbox
+from neurodiverse.evolution.evolve import evolve, sample_signature
+from neurodiverse.evolution.settings import default_toolbox
 from neurodiverse.network import Population
+from neurodiverse.parallel import as_finished
 from neurodiverse.problems import Supervised
 from neurodiverse.storage import PARTIAL, read_document, write_atomically, write_document
 from neurodiverse.study.datasets import BUILT_IN, TOP, Dataset, Numbers
-from neurodiverse.study.workers import as_finished
 
 GENERATIONS = 100
 POPULATION_SIZE = 150
