@@ -20,7 +20,7 @@ PAGES = {
 # What each script prints, followed by the names of the files that it writes.
 EXAMPLES = {
     "cluster.py": "<Result: error below 0.3 after 3 generations; ...>",
-    "continue_saved.py": "... an error of above 0.1. ... began at above 0.1, and reached below 0.1.",
+    "continue_saved.py": "... of above 0.1. ... began at above 0.1, and reached below 0.1.",
     "control.py": "Mean reward on new episodes: above 100 of 200 ... previous(h) ... policy.c",
     "formula.py": "... h1 = sin(...) y = ... about 0.5*x3 ... rows: above 0.99 formula.png",
     "game.py": "... survives above 300 of 400 frames.",
