@@ -81,4 +81,4 @@ plugins:
               - "!^_"
               - "^__call__$"
               # What only the library's own layers call.
-              - "!^(blank_genes|check_shapes|check_size|empty_population|like|migration|record|rules|sample|traits)$"
+              - "!^(blank_genes|check_shapes|check_size|empty_population|like|migration|play|record|rules|traits)$"

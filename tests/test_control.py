@@ -72,7 +72,7 @@ def test_playing_in_step_equals_playing_one_by_one(name, recurrent, rng):
     problem, env = nd.Control(make), make()
     networks = some_networks(problem, 25, rng, recurrent)
     expected = [[play(env, problem.policy(one), seed) for seed in (3, 4, 5)] for one in networks]
-    np.testing.assert_allclose(-problem.sample(networks, [3, 4, 5]), expected, rtol=1e-12)
+    np.testing.assert_allclose(-problem.play(networks, [3, 4, 5]).errors, expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
@@ -279,7 +279,7 @@ def test_a_wrapper_with_memory_starts_each_episode_anew(rng):
     networks = some_networks(problem, 3, rng)
     expected = [[play(make(), problem.policy(one), 1)] for one in networks]
     for _ in range(2):
-        np.testing.assert_allclose(-problem.sample(networks, [1]), expected)
+        np.testing.assert_allclose(-problem.play(networks, [1]).errors, expected)
 
 
 def test_an_episode_that_diverges_is_worst(rng):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
@@ -183,14 +184,14 @@ class BlackBoxEvaluator(Evaluator):
 
     def _sample(self, networks: Population, seeds: Sequence[int]) -> Errors:
         self._n_evaluations += len(networks) * len(seeds)
-        sample = self._problem.sample
+        play = self._problem.play
         return _in_parts(
-            lambda part: sample(part, seeds), networks, self._workers, _PARTS_PER_WORKER
+            lambda part: play(part, seeds).errors, networks, self._workers, _PARTS_PER_WORKER
         )
 
     def _score_together(self, networks: Population, rng: np.random.Generator) -> Errors:
         self._n_evaluations += len(networks)
-        return self._problem.sample(networks, draw_seeds(1, rng))[:, 0]
+        return self._problem.play(networks, draw_seeds(1, rng)).errors[:, 0]
 
 
 @contextmanager
@@ -200,7 +201,8 @@ def open_evaluator(
     """Provide the evaluator that suits a problem's traits, with its workers."""
     count_workers(n_jobs)
     if box := traits.black_box:
-        with Workers(1 if box.is_batched else n_jobs, "processes") as workers:
+        prefer: Literal["processes"] | None = None if box.releases_gil else "processes"
+        with Workers(1 if box.is_batched else n_jobs, prefer) as workers:
             yield BlackBoxEvaluator(box, refine, workers)
     else:
         with Workers(n_jobs if traits.relative is False else 1) as workers:

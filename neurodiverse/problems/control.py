@@ -11,7 +11,7 @@ from neurodiverse.checks import check_integer
 from neurodiverse.network import Errors, Network, Population, Scaling
 from neurodiverse.problems.agents import Episodes, Range, Units
 from neurodiverse.problems.policy import Policy
-from neurodiverse.problems.problem import BlackBox, Traits, finite_errors
+from neurodiverse.problems.problem import BlackBox, Samples, Traits, finite_errors
 from neurodiverse.simd import WIDTH
 
 try:
@@ -144,7 +144,7 @@ class Control(BlackBox):
         scaling = Units(then, Range(actions.low, actions.high)).convert(None, Units(now, actions))
         return f"{self._name} {self._limit} {trace}", scaling
 
-    def sample(self, population: Population, seeds: Sequence[int]) -> Errors:
+    def play(self, population: Population, seeds: Sequence[int]) -> Samples:
         """Play an episode for each network and seed.
 
         Parameters
@@ -155,17 +155,15 @@ class Control(BlackBox):
 
         Returns
         -------
-        float64 array of shape (n_networks, n_seeds)
+        Samples
             Minus each episode's total reward. The errors are always finite.
         """
-        if population.is_mixed:
-            return population.map_by_scaling(lambda part, _: Control.sample(self, part, seeds))
         at_once = _PLAIN_AT_ONCE if self._vector_spec is None else _VECTOR_AT_ONCE
         totals = np.empty((len(population), len(seeds)))
         for lanes in _slices(len(seeds), WIDTH):
             for rows in _slices(len(population), at_once // len(seeds[lanes])):
                 totals[rows, lanes] = self._play(population[rows], seeds[lanes])
-        return finite_errors(-totals.ravel(), totals.size).reshape(totals.shape)
+        return Samples(finite_errors(-totals.ravel(), totals.size).reshape(totals.shape))
 
     def _play(self, networks: Population, seeds: Sequence[int]) -> Errors:
         rules = self._observations, self._actions, self._limit

@@ -10,6 +10,7 @@ from neurodiverse.checks import NotFiniteError, check_integer
 from neurodiverse.network import Errors, Network, Population
 from neurodiverse.problems.problem import (
     BlackBox,
+    Samples,
     as_errors,
     check_objectives,
     finite_errors,
@@ -75,7 +76,7 @@ class Objective(BlackBox):
         name = getattr(self.loss, "__name__", type(self.loss).__name__)
         return f"<Objective: {name}, {self.n_inputs} inputs, {self.n_outputs} outputs>"
 
-    def sample(self, population: Population, seeds: Sequence[int]) -> Errors:
+    def play(self, population: Population, seeds: Sequence[int]) -> Samples:
         """Call the loss for each network and seed.
 
         Parameters
@@ -86,10 +87,10 @@ class Objective(BlackBox):
 
         Returns
         -------
-        float64 array of shape (n_networks, n_seeds) or (n_networks, n_seeds, n_objectives)
+        Samples
             The losses, with a huge finite number in place of NaN and infinity.
         """
-        return np.stack(matched([self._call(population, seed) for seed in seeds]), axis=1)
+        return Samples(np.stack(matched([self._call(population, seed) for seed in seeds]), axis=1))
 
     def _call(self, population: Population, seed: int) -> Errors:
         # The loss gets copies, so that it can neither change the run nor leave memory behind.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurodiverse.checks import Seed, as_generator, check_integer, masked_as_nan
-from neurodiverse.network import Errors, Network, Population, Scaling
+from neurodiverse.network import Errors, Indices, Network, Population, Scaling
 from neurodiverse.problems.agents import Units
 
 WORST = float(np.finfo(np.float32).max)
@@ -56,6 +56,15 @@ class Traits(NamedTuple):
     migration: Callable[[], tuple[str, Scaling | None] | None] | None = None  # see `Control`
 
 
+class Samples(NamedTuple):
+    """The outcome of some networks' episodes, or of calls of a loss, which take no steps."""
+
+    errors: Errors  # finite, of shape (n_networks, n_seeds), with any objectives last
+    steps: Indices | None = None  # (n_networks,), over all the seeds
+    # (n_networks, 2, n_inputs): the sum and the sum of squares of the scaled observations
+    moments: Errors | None = None
+
+
 class BlackBox(ABC):
     """A problem that scores networks on *samples*, each of which has a seed.
 
@@ -75,10 +84,12 @@ class BlackBox(ABC):
     # Whether a call scores its networks together, as a vector environment or a tournament does.
     # Sharing it among workers would change the errors.
     is_batched = False
+    releases_gil = False  # so that its workers can be threads
+    target_error: float | None = None  # at which it counts as solved
 
     @abstractmethod
-    def sample(self, population: Population, seeds: Sequence[int]) -> Errors:
-        """Return finite errors of shape (n_networks, n_seeds), with any objectives last."""
+    def play(self, population: Population, seeds: Sequence[int]) -> Samples:
+        """Score each network on each seed."""
 
     @property
     def traits(self) -> Traits:
@@ -111,7 +122,7 @@ class BlackBox(ABC):
         n_samples = (10 if self.noisy else 1) if n_samples is None else n_samples
         check_integer("n_samples", n_samples, 1)
         networks = Population([population])
-        errors = self.sample(networks, draw_seeds(n_samples, as_generator(random_state)))
+        errors = self.play(networks, draw_seeds(n_samples, as_generator(random_state))).errors
         return np.asarray(errors.mean(axis=1))
 
 
