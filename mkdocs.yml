@@ -20,6 +20,7 @@ nav:
       - objectives.md
       - search.md
       - control.md
+      - simulator.md
       - functions.md
       - checkpoints.md
       - cluster.md

@@ -39,5 +39,6 @@ from .problems import Supervised as Supervised
 from .problems.control import Control as Control
 from .problems.objective import Objective as Objective
 from .problems.policy import Policy as Policy
+from .problems.simulator import Simulator as Simulator
 from .saving.files import load as load
 from .saving.files import save as save

@@ -4,9 +4,13 @@ Kernels never allocate: callers hand them their working memory, which spares num
 counting. They are serial and release the GIL, so threads can share them.
 """
 
+import builtins
+import dis
 import functools
 import hashlib
+import inspect
 import io
+import itertools
 import re
 import sys
 import threading
@@ -14,9 +18,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import caching, event
 from numba.extending import register_jitable
 
@@ -24,6 +30,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^\s*from (neurodiverse[\w.]*) import", re.MULTILINE)
+_LIBRARY = re.compile(r"numpy|numba|neurodiverse\.simd")  # whose functions numba knows already
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _KERNELS: set[Any] = set()
 
@@ -101,6 +108,64 @@ def helper(function: F) -> F:
 def inline(function: F) -> F:
     """Make a `helper` that is always inlined: a tiny one, or one that handles `Lanes`."""
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def checked(function: F) -> F:
+    """Make an `inline` helper of a user's ordinary code, which may allocate or index wrongly."""
+    options = _OPTIONS | {"_nrt": True}
+    return cast(F, register_jitable(forceinline=True, boundscheck=True, **options)(function))
+
+
+def frozen(
+    function: F, mark: Callable[[Any], Any], substitute: Callable[[Any], Any] = lambda value: value
+) -> F:
+    """Copy a user's function, and the helpers that it calls, with the values their names have now.
+
+    Compiled code keeps those values, so exports and workers must see the same ones. Each copy is
+    given to `mark`, such as `inline`, and each value that one refers to goes through `substitute`.
+    """
+    copies: dict[Any, Any] = {}
+
+    def freeze(value: Any, name: str, reads: set[tuple[str, str]]) -> Any:
+        value = substitute(value)
+        if isinstance(value, np.ndarray):
+            return value.copy()
+        if isinstance(value, ModuleType):
+            module = ModuleType(f"{value.__name__} ")  # under its own name it would not be pickled
+            vars(module)["__getattr__"] = functools.partial(getattr, value)
+            for owner, key in sorted(reads):
+                if owner == name and hasattr(value, key):
+                    setattr(module, key, freeze(getattr(value, key), key, reads))
+            return module
+        if not inspect.isfunction(value) or _LIBRARY.match(str(value.__module__)):
+            return value
+        if value not in copies:
+            code, scope = value.__code__, {"__name__": value.__module__, "__builtins__": builtins}
+            cells, reads = tuple(CellType() for _ in code.co_freevars), set(_reads(code))
+            copies[value] = mark(FunctionType(code, scope, None, value.__defaults__, cells))
+            copies[value].__kwdefaults__ = value.__kwdefaults__
+            for owner, key in sorted(reads):
+                if not owner and key in value.__globals__:
+                    scope[key] = freeze(value.__globals__[key], key, reads)
+            for key, cell, own in zip(
+                code.co_freevars, cells, value.__closure__ or (), strict=True
+            ):
+                cell.cell_contents = freeze(own.cell_contents, key, reads)
+        return copies[value]
+
+    return cast(F, freeze(function, "", set()))
+
+
+def _reads(code: CodeType) -> Iterator[tuple[str, str]]:
+    """Yield ("", name) for each global that code reads, and (name, attribute) for attributes."""
+    instructions = [one for one in dis.get_instructions(code) if one.opname != "EXTENDED_ARG"]
+    for before, one in itertools.pairwise(instructions):
+        if one.opname == "LOAD_GLOBAL":
+            yield "", one.argval
+        elif one.opname in {"LOAD_ATTR", "LOAD_METHOD"} and before.argval:
+            yield str(before.argval), one.argval
+        elif isinstance(one.argval, CodeType):
+            yield from _reads(one.argval)
 
 
 class Routine:

@@ -35,3 +35,4 @@ def registries():
     ACTIVATIONS._functions[:], OUTPUTS._functions[:] = before
     routines.addresses.cache_clear()
     routines.derivative_addresses.cache_clear()
+    routines.lockstep_addresses.cache_clear()

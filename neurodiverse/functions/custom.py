@@ -7,7 +7,6 @@ import inspect
 import operator
 import threading
 from collections.abc import Iterable
-from types import CellType, FunctionType
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -26,7 +25,7 @@ from neurodiverse.functions.records import (
     to_weight,
 )
 from neurodiverse.functions.routines import compile_and_add
-from neurodiverse.jit import inline
+from neurodiverse.jit import frozen, inline
 from neurodiverse.simd import Lanes
 
 _D = TypeVar("_D", bound=Definition)
@@ -119,7 +118,7 @@ def _register(kind: str, name: Any, value: Any, derivative: Any) -> None:
     registry = ACTIVATIONS if kind == ACTIVATIONS.kind else OUTPUTS
     try:
         with _REGISTERING:
-            value, derivative = _frozen(value, {}), _frozen(derivative, {})
+            value, derivative = frozen(value, inline), derivative and frozen(derivative, inline)
             probe = _check(registry is ACTIVATIONS, value, derivative)
             if not _is_known(registry, name, probe, derivative is not None):
                 recipe = cloudpickle.dumps((kind, name, value, derivative))
@@ -158,26 +157,6 @@ def _add(
         name, value, adapted, False, reads_extra, reads_extra and is_activation, recipe, probe
     )
     compile_and_add(registry, function)
-
-
-def _frozen(function: Any, copies: dict[Any, Any]) -> Any:
-    """Copy a function, and the helpers that it calls, with the values that their names have now.
-
-    Compiled code keeps those values, so exports and workers must see the same ones.
-    """
-    if isinstance(function, np.ndarray):
-        return function.copy()
-    if not inspect.isfunction(function) or str(function.__module__).startswith("numpy"):
-        return function
-    if function not in copies:
-        names, code = inspect.getclosurevars(function), function.__code__
-        cells = tuple(CellType() for _ in code.co_freevars)
-        copy = FunctionType(code, dict(function.__globals__), None, function.__defaults__, cells)
-        copies[function] = inline(copy)
-        copy.__globals__.update({key: _frozen(one, copies) for key, one in names.globals.items()})
-        for key, cell in zip(code.co_freevars, cells, strict=True):
-            cell.cell_contents = _frozen(names.nonlocals[key], copies)
-    return copies[function]
 
 
 def _with_fixed_shape(derivative: Definition) -> Definition:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.core.errors import NumbaError
 from numpy.typing import NDArray
 
 from neurodiverse.functions.builtin import ACTIVATIONS, OUTPUTS
@@ -25,6 +26,8 @@ from neurodiverse.simd import (
     skip_values,
     store,
 )
+from neurodiverse.simd.memory import PartType
+from neurodiverse.simd.scalars import BLOCK
 
 LAYERED = ACTIVATIONS.number("inner_product")
 """The activation that gains from running several neurons at once: it alone waits for its loads."""
@@ -67,6 +70,27 @@ def layer_addresses() -> _Addresses:
     return np.array([_address(_layer_routine, size) for size in sizes], np.intp)
 
 
+@functools.cache
+def lockstep_addresses() -> tuple[_Addresses, ...]:
+    """Return the addresses of activations, outputs and layers whose genes differ by lane.
+
+    They take at most `BLOCK` rows. A user's function that needs plain numbers for genes has 0.
+    """
+
+    def address(build: Callable[..., Routine], subject: Definition | int) -> int:
+        try:
+            return _routine(build, subject, PartType(BLOCK)).address
+        except NumbaError:
+            return 0
+
+    tables = [
+        [address(forth, function.value) for function in registry]
+        for registry, (forth, _) in _BUILDERS.items()
+    ]
+    layers = [address(_layer_routine, size) for size in range(2, LARGEST_LAYER + 1)]
+    return tuple(np.array(table, np.intp) for table in (*tables, layers))
+
+
 def compile_and_add(registry: Registry, function: Function) -> None:
     """Compile a new function, and register it if that succeeds."""
     forth, back = _BUILDERS[registry]
@@ -75,19 +99,21 @@ def compile_and_add(registry: Registry, function: Function) -> None:
     registry.add(function)
     addresses.cache_clear()
     derivative_addresses.cache_clear()
+    lockstep_addresses.cache_clear()
 
 
 @functools.cache
-def _routine(build: Callable[[Any], Routine], subject: Definition | int) -> Routine:
-    return build(subject)
+def _routine(build: Callable[..., Routine], subject: Definition | int, *genes: Any) -> Routine:
+    return build(subject, *genes)
 
 
 def _address(build: Callable[[Any], Routine], subject: Definition | int | None) -> int:
     return _routine(build, subject).address if subject else 0
 
 
-def _activation_routine(value: Definition) -> Routine:
+def _activation_routine(value: Definition, genes: Any = FLOATS) -> Routine:
     """Compile what combines one neuron's live sources."""
+    width = WIDTH if genes is FLOATS else genes.width
 
     def activate(
         tiles: Any,
@@ -101,11 +127,11 @@ def _activation_routine(value: Definition) -> Routine:
     ) -> None:
         w, c, first = gather(weights, sources), gather(centres, sources), 0
         while first < n_rows:
-            tile = part(tiles, n_values, first, WIDTH)
+            tile = part(tiles, n_values, first, width)
             store(tile, to, value(gather(tile, sources), w, c, n) if n > 0 else 0.0)
-            first += WIDTH
+            first += width
 
-    signature = types.void(*STRIP, types.intp, types.intp, FLOATS, FLOATS, _INDICES)
+    signature = types.void(*STRIP, types.intp, types.intp, genes, genes, _INDICES)
     return routine(signature, activate, around=value)
 
 
@@ -121,13 +147,14 @@ def _multiply_part(
         store(rows, to + k, sums[k])
 
 
-def _layer_routine(size: int) -> Routine:
+def _layer_routine(size: int, genes: Any = FLOATS) -> Routine:
     """Compile the inner products of `size` neurons with the first `n` sources.
 
     As in a matrix product, each source is loaded once for all the neurons.
     """
     # The sums fill three quarters of the registers at most.
     wide = max(width for width in (16, 32, WIDTH) if size * width <= 0.75 * REGISTER_LANES)
+    wide = wide if genes is FLOATS else genes.width
 
     def multiply(
         tiles: Any, n_rows: int, n_values: int, to: int, n: int, weights: Any, n_sources: int
@@ -142,11 +169,11 @@ def _layer_routine(size: int) -> Routine:
             _multiply_part(rest, scratch(rest, size), size, to, n, weights, n_sources)
 
     multiply.__name__ += f"_{size}"
-    signature = types.void(*STRIP, types.intp, types.intp, FLOATS, types.intp)
+    signature = types.void(*STRIP, types.intp, types.intp, genes, types.intp)
     return routine(signature, multiply, around=_layer_routine)
 
 
-def _output_routine(value: Definition) -> Routine:
+def _output_routine(value: Definition, genes: Any = FLOATS) -> Routine:
     """Compile what shapes the activations of `size` consecutive neurons."""
 
     def emit(
@@ -167,7 +194,7 @@ def _output_routine(value: Definition) -> Routine:
                 store(rows, 0, value(gain * rows[apart] + bias, shape))
                 first += _OUTPUT_WIDTH
 
-    return routine(types.void(*STRIP, *[types.intp] * 3, *[FLOATS] * 3), emit, around=value)
+    return routine(types.void(*STRIP, *[types.intp] * 3, *[genes] * 3), emit, around=value)
 
 
 def _activation_back_routine(derivative: Definition) -> Routine:

@@ -53,11 +53,11 @@ def blank_steps(
         aligned_zeros(n_networks, count_values(genes), WIDTH),
         np.zeros((n_networks, n_lanes, n_inputs)),
         np.zeros((n_networks, n_lanes, n_outputs)),
-        _scaling_table(scalings, n_inputs + n_outputs),
+        scaling_table(scalings, n_inputs + n_outputs),
     )
 
 
-def _scaling_table(scalings: Sequence[Scaling | None], n_columns: int) -> Doubles:
+def scaling_table(scalings: Sequence[Scaling | None], n_columns: int) -> Doubles:
     """Tabulate each network's scaling; only one if they share it, and none if that is None."""
     if scalings and scalings.count(scalings[0]) == len(scalings):
         scalings = scalings[:1] if scalings[0] else []

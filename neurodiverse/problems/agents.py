@@ -17,6 +17,9 @@ Doubles = NDArray[np.float64]
 UNBOUNDED = 1e30
 """A bound of this size counts as infinite: environments also say so with the largest float."""
 
+RANDOM_STEPS, RANDOM_EPISODE = 600, 100
+"""The least steps of random play that scale the observations, and the most in one episode."""
+
 
 @dataclass(frozen=True, eq=False)
 class Observations:
@@ -29,6 +32,17 @@ class Observations:
 
     centre: Doubles
     scale: Doubles
+
+    @classmethod
+    def from_random_play(cls, seen: Doubles, width: Doubles | float = np.inf) -> "Observations":
+        """Choose the scaling from observations, a row a step, and half the span of their bounds."""
+        # A good policy goes further afield than chance, unless the bounds are only a formality.
+        mean, spread = seen.mean(axis=0), seen.std(axis=0)
+        is_bounded = width < np.where(spread > 0, 100 * spread, 1e6)
+        scale = np.maximum(spread, np.where(is_bounded, width, 0) / 5)
+        scale = np.where(scale > 1e-12 * np.abs(mean), scale, 1.0)
+        # Zero tends to mean something, such as upright or at rest, so it stays if it is near.
+        return cls(np.where(np.abs(mean) < 2 * scale, 0.0, mean), scale)
 
 
 @dataclass(frozen=True)

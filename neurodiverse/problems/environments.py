@@ -19,7 +19,16 @@ from gymnasium import Env, spaces
 from numpy.typing import NDArray
 
 from neurodiverse.network import Genes, Population, blank_genes
-from neurodiverse.problems.agents import UNBOUNDED, Choice, Doubles, Episodes, Observations, Range
+from neurodiverse.problems.agents import (
+    RANDOM_EPISODE,
+    RANDOM_STEPS,
+    UNBOUNDED,
+    Choice,
+    Doubles,
+    Episodes,
+    Observations,
+    Range,
+)
 from neurodiverse.randomness import seeded_globally
 
 
@@ -89,9 +98,6 @@ MAX_OBSERVED = 4096
 LEEWAY = 10
 """The factor by which the scale of an action may be off, and evolution still do well."""
 
-_RANDOM_STEPS = 600
-_RANDOM_EPISODE = 100
-
 
 def read_actions(space: spaces.Space[Any]) -> Choice | Range:
     """Return the rule that turns outputs into actions of a space."""
@@ -134,19 +140,12 @@ def explore(env: Env[Any, Any], actions: spaces.Space[Any]) -> tuple[Observation
         raise ValueError(
             f"An observation may hold up to {MAX_OBSERVED:,} numbers, not {space.low.size:,}."
         )
-    seen, rewards = _random_steps(env, actions, _RANDOM_STEPS)
+    seen, rewards = _random_steps(env, actions, RANDOM_STEPS)
     if seen.shape[1:] != space.shape or not np.isfinite(seen).all():
         raise ValueError(f"The environment's observations are not finite numbers of {space}.")
-    # A good policy goes further afield than chance does, unless the bounds are only a formality.
-    spread, width = seen.std(axis=0), space.high.astype(np.float64) / 2 - space.low / 2
-    is_bounded = width < np.where(spread > 0, 100 * spread, 1e6)
-    scale = np.maximum(spread, np.where(is_bounded, width, 0) / 5)
-    mean = seen.mean(axis=0)
-    scale = np.where(scale > 1e-12 * np.abs(mean), scale, 1.0)
-    # Zero tends to mean something, such as upright or at rest, so it stays if it is near.
-    centre = np.where(np.abs(mean) < 2 * scale, 0.0, mean)
-    summary = " ".join(f"{number:.5g}" for number in np.append(spread, rewards.mean()))
-    return Observations(centre, scale), summary
+    width = space.high.astype(np.float64) / 2 - space.low / 2
+    summary = " ".join(f"{number:.5g}" for number in np.append(seen.std(axis=0), rewards.mean()))
+    return Observations.from_random_play(seen, width), summary
 
 
 def leaves_no_trace(used: Env[Any, Any], new: Env[Any, Any], actions: spaces.Space[Any]) -> bool:
@@ -165,7 +164,7 @@ def _random_steps(
     rewards: list[float] = []
     while len(rewards) < least:
         seen.append(np.array(env.reset(seed=len(seen))[0], np.float64))
-        for _ in range(_RANDOM_EPISODE):
+        for _ in range(RANDOM_EPISODE):
             if len(outcome := env.step(actions.sample())) != 5:
                 raise ValueError(
                     "step must return observation, reward, terminated, truncated, info."

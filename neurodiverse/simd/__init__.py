@@ -8,6 +8,7 @@ from neurodiverse.simd.lanes import WIDTH, Lanes
 from neurodiverse.simd.memory import (
     PARTS,
     add_to_sum,
+    aligned_empty,
     aligned_zeros,
     copy_row,
     gather,
@@ -38,6 +39,7 @@ __all__ = [
     "Lanes",
     "Parcel",
     "add_to_sum",
+    "aligned_empty",
     "aligned_zeros",
     "call",
     "copy_row",

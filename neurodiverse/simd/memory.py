@@ -29,7 +29,7 @@ _FLAGS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder
 _POSITIONS = np.argsort(1 - _FLAGS, axis=1, kind="stable").astype(np.uint8).tobytes()
 
 
-class _PartType(Vector):
+class PartType(Vector):
     """A pointer to `width` of a tile's lanes, which reads like a list of its values."""
 
 
@@ -41,7 +41,7 @@ class _GatheredType(types.Type):
         self.memory = memory
 
 
-register_model(_PartType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _POINTER))
+register_model(PartType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _POINTER))
 register_model(_GatheredType)(
     lambda manager, kind: models.StructModel(
         manager, kind, [("memory", kind.memory), ("chosen", types.CPointer(types.int32))]
@@ -51,8 +51,17 @@ register_model(_GatheredType)(
 
 def aligned_zeros(*shape: int) -> NDArray[np.float32]:
     """Allocate zeros at an address that suits `Lanes`."""
+    return _aligned(np.zeros, shape)
+
+
+def aligned_empty(*shape: int) -> NDArray[np.float32]:
+    """Do the same without clearing the memory."""
+    return _aligned(np.empty, shape)
+
+
+def _aligned(allocate: Any, shape: tuple[int, ...]) -> NDArray[np.float32]:
     size = math.prod(shape)
-    buffer = np.zeros(size + WIDTH, np.float32)
+    buffer: NDArray[np.float32] = allocate(size + WIDTH, np.float32)
     address = ctypes.addressof(ctypes.c_char.from_buffer(buffer.data))  # quicker than .ctypes
     start = -(address // buffer.itemsize) % WIDTH
     return buffer[start : start + size].reshape(shape)
@@ -116,7 +125,7 @@ def part(typing_context: Any, tiles: Any, n_values: Any, first: Any, width: Any)
         offset = builder.add(builder.mul(builder.sub(args[2], lane), args[1]), lane)
         return builder.gep(args[0], [offset])
 
-    return _PartType(width.literal_value)(tiles, types.intp, types.intp, width), emit
+    return PartType(width.literal_value)(tiles, types.intp, types.intp, width), emit
 
 
 @intrinsic(prefer_literal=True)
@@ -205,7 +214,7 @@ def list_true(flags: NDArray[np.bool_], stop: int, positions: NDArray[np.int32])
 
 
 def _lanes_of(memory: Any) -> LanesType:
-    return LanesType(memory.width if isinstance(memory, _PartType) else WIDTH)
+    return LanesType(memory.width if isinstance(memory, PartType) else WIDTH)
 
 
 def _value_pointer(context: Any, builder: Any, kind: Any, memory: Any, value: Any) -> Any:
@@ -220,13 +229,13 @@ def _emit_load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 def _type_item(view: Any, i: Any) -> Any:
     memory = view.memory if isinstance(view, _GatheredType) else view
-    if isinstance(memory, _PartType):
+    if isinstance(memory, PartType):
         return _lanes_of(memory)(view, types.intp)
     return memory.dtype(view, types.intp) if memory is not view else None
 
 
 type_callable(operator.getitem)(lambda _: _type_item)
-lower_builtin(operator.getitem, _PartType, types.intp)(_emit_load)
+lower_builtin(operator.getitem, PartType, types.intp)(_emit_load)
 
 
 @lower_builtin(operator.getitem, _GatheredType, types.intp)
@@ -234,7 +243,7 @@ def _gathered_item(context: Any, builder: Any, signature: Any, args: Any) -> Any
     memory, chosen = (builder.extract_value(args[0], member) for member in range(2))
     position = builder.load(builder.gep(chosen, [args[1]]))
     direct = signature.return_type(signature.args[0].memory, types.int32)
-    if isinstance(direct.args[0], _PartType):
+    if isinstance(direct.args[0], PartType):
         return _emit_load(context, builder, direct, (memory, position))
     return builder.load(builder.gep(memory, [position]))
 

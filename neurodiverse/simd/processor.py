@@ -30,9 +30,12 @@ _PARCEL_WORDS = 256
 
 @intrinsic
 def call(typing_context: Any, address: Any, arguments: Any) -> Any:
-    """Call the routine at `address` with a tuple of arguments; arrays go as pointers."""
+    """Call the routine at `address` with a tuple of arguments; arrays go as pointers.
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    Return whether it raised an exception.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values = [
             data_pointer(context, builder, kind, value)
             for kind, value in zip(arguments, cgutils.unpack_tuple(builder, args[1]), strict=True)
@@ -41,9 +44,10 @@ def call(typing_context: Any, address: Any, arguments: Any) -> Any:
         unread = cgutils.alloca_once(builder, cgutils.voidptr_t)
         values = [unread, unread, *values]
         function = ir.FunctionType(cgutils.int32_t, [value.type for value in values])
-        builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
+        status = builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
+        return builder.icmp_signed(">", status, status.type(0))
 
-    return types.void(address, arguments), emit
+    return types.boolean(address, arguments), emit
 
 
 @intrinsic
