@@ -75,6 +75,55 @@ def test_playing_in_step_equals_playing_one_by_one(name, recurrent, rng):
     np.testing.assert_allclose(-problem.play(networks, [3, 4, 5]).errors, expected, rtol=1e-12)
 
 
+def test_steps_and_moments_are_those_of_a_plain_loop(rng):
+    problem, env = (
+        nd.Control(lambda: gym.make("CartPole-v1"), max_steps=15),
+        gym.make("CartPole-v1"),
+    )
+    networks, seeds = some_networks(problem, 6, rng), range(20)
+    samples = problem.play(networks, seeds)
+    for network, steps, moments in zip(networks, samples.steps, samples.moments, strict=True):
+        policy, seen = problem.policy(network), []
+        for seed in seeds:
+            observation = env.reset(seed=seed)[0]
+            for _ in range(15):
+                seen.append((observation - policy.observations.centre) / policy.observations.scale)
+                observation, _, terminated, *_ = env.step(policy(observation))
+                if terminated:
+                    break
+        assert steps == len(seen)
+        np.testing.assert_allclose(moments, [np.sum(seen, 0), np.square(seen).sum(0)])
+    native = nd.Control("CartPole-v1").play(networks, seeds)
+    np.testing.assert_array_equal(native.steps, -native.errors.sum(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("env", "max_steps", "expected"),
+    [
+        ("CartPole-v1", None, -475),
+        ("CartPole-v1", 500, -475),
+        ("CartPole-v1", 600, None),
+        ("Pendulum-v1", None, None),
+        (Countdown, None, None),
+        (lambda: gym.wrappers.FlattenObservation(gym.make("CartPole-v1")), None, -475),
+        (lambda: gym.make("CartPole-v1", max_episode_steps=600), None, None),
+        (lambda: gym.wrappers.ClipReward(gym.make("CartPole-v1"), 0, 0.5), None, None),
+    ],
+)
+def test_the_target_is_the_threshold_of_the_registered_task(env, max_steps, expected):
+    assert nd.Control(env, max_steps=max_steps).target_error == expected
+
+
+def test_the_steps_of_construction_are_counted():
+    class Counted(Cart):
+        def step(self, action):
+            actions.append(action)
+            return super().step(action)
+
+    actions = []
+    assert nd.Control(lambda: Counted(-1e3, 1e3), max_steps=5).n_setup_steps == len(actions) > 1500
+
+
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_only_the_first_episode_counts_in_a_vector_environment(mode, rng):
     def make_vector(num_envs, max_episode_steps):
@@ -325,8 +374,13 @@ def test_networks_of_different_scalings_play_together_as_they_do_apart(rng):
     problem = nd.Control(lambda: Cart(-2.0, 2.0), max_steps=5)
     plain = some_networks(problem, 1, rng)[0]
     scaled = nd.Network(plain.genes, scaling=Scaling((0.0,), (3.0,), (0.1,), (0.01,)))
-    apart = np.concatenate([problem.evaluate(one) for one in (plain, scaled)])
-    assert apart[0] != apart[1]
-    np.testing.assert_array_equal(problem.evaluate(nd.Population([plain, scaled])), apart)
+    other = nd.Network(plain.genes, scaling=Scaling((1.0,), (0.5,), (0.0,), (0.02,)))
+    env = gym.wrappers.TimeLimit(Cart(-2.0, 2.0), 5)
+    apart = [
+        [play(env, problem.policy(one), s) for s in range(5)] for one in (plain, scaled, other)
+    ]
+    assert len(np.unique(apart)) == 15
+    together = problem.play(nd.Population([plain, scaled, other] * 9), range(5)).errors
+    np.testing.assert_allclose(-together, apart * 9, rtol=1e-12)
     with pytest.raises(ValueError, match="finite numbers"):
         problem.policy(plain)(np.array(["NaT"], "M8[s]"))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from neurodiverse.jit import helper, kernel
+from neurodiverse.jit import helper, inline, kernel
 from neurodiverse.network import OVERFLOW, Indices, Network, Population, Scaling
 from neurodiverse.network.steps import Steps, advance, blank_steps, example_steps
 from neurodiverse.simd import Parcel, flush_denormals, packaging, restore_denormals
@@ -152,6 +152,8 @@ class Agents(NamedTuple):
     observations: Doubles
     choices: Indices
     amounts: Doubles
+    n_steps: Indices  # the actions that each network has taken
+    moments: Doubles  # of the inputs that it has acted on, as in `Samples`
 
 
 def blank_agents(
@@ -178,6 +180,8 @@ def _agents(steps: Steps, observations: Observations, actions: Choice | Range) -
         observations=np.zeros((n, n_inputs)),
         choices=np.zeros(n, np.intp),
         amounts=np.zeros((n, actions.n_outputs)),
+        n_steps=np.zeros(n_networks, np.intp),
+        moments=np.zeros((n_networks, 2, n_inputs)),
     )
 
 
@@ -204,8 +208,19 @@ def act(parcel: Parcel) -> bool:
             advance(agents.steps, network)
             for lane in range(n_lanes):
                 _decide(agents, first + lane, agents.steps.outputs[network, lane])
+                if agents.is_live[first + lane]:
+                    _record(agents, network, lane)
     restore_denormals(mode)
     return True
+
+
+@inline
+def _record(agents: Agents, network: int, lane: int) -> None:
+    agents.n_steps[network] += 1
+    for i in range(agents.moments.shape[2]):
+        x = agents.steps.inputs[network, lane, i]
+        agents.moments[network, 0, i] += x
+        agents.moments[network, 1, i] += x * x
 
 
 @helper
@@ -238,6 +253,7 @@ class Episodes:
         self._parcel, self._actions, self._limit = wrap(self._agents), actions, limit
         self._seen = self._agents.observations.reshape(len(self), *observations.centre.shape)
         self._penalties = np.zeros(len(self))
+        self.n_steps, self.moments = self._agents.n_steps, self._agents.moments
 
     def __len__(self) -> int:
         return len(self._agents.is_live)

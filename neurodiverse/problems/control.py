@@ -18,6 +18,8 @@ try:
     import gymnasium
 
     from neurodiverse.problems.environments import (
+        STEPS_WITHOUT_LIMIT,
+        StepCounter,
         Stock,
         calibrate,
         explore,
@@ -26,12 +28,12 @@ try:
         makers,
         random_actions,
         read_actions,
+        reward_threshold,
     )
 except ImportError as error:
     raise ImportError('Control needs Gymnasium: pip install "neurodiverse[control]"') from error
 
 _PLAIN_AT_ONCE, _VECTOR_AT_ONCE = 64, 1024  # episodes
-_STEPS_WITHOUT_LIMIT = 10_000
 _IGNORES_SEED = (
     "The environment ignores the seed given to reset. Runs cannot be repeated, and each Control "
     "scales its observations a little differently, so save the policy and not just its network."
@@ -53,6 +55,11 @@ class Control(BlackBox):
     Attributes
     ----------
     n_inputs, n_outputs : int
+    target_error : float or None
+        Minus the registered ``reward_threshold``. It is None if the time limit is not the
+        registered one, or if a wrapper may change the rewards.
+    n_setup_steps : int
+        The steps that it took to learn the scale of the observations and actions.
 
     Examples
     --------
@@ -79,20 +86,27 @@ class Control(BlackBox):
             space, spec = first.action_space, first.spec
             self._name = spec.id if spec else type(first.unwrapped).__name__
             own_limit = spec.max_episode_steps if spec else None
-            self._limit = max_steps or own_limit or _STEPS_WITHOUT_LIMIT
+            self._limit = max_steps or own_limit or STEPS_WITHOUT_LIMIT
+            threshold = reward_threshold(first, self._limit, isinstance(env, str))
+        self.target_error = None if threshold is None else -float(threshold)
+        counter = StepCounter(make)
+        stock = Stock(counter)
+        with stock.lend(2) as (first, second):
             self._actions = read_actions(space)
             if isinstance(self._actions, Range):
-                self._actions = calibrate(self._actions, make, self._limit)
+                self._actions = calibrate(self._actions, counter, self._limit)
             draws = random_actions(space, self._actions)
             self._observations, self._trace = explore(first, draws)
             # A wrapper that normalises, say, would make each episode depend on those before it.
-            self._stock.reuses = leaves_no_trace(first, second, draws)
-        if not self._stock.reuses:
-            with self._stock.lend(1) as (new,):
+            stock.reuses = leaves_no_trace(first, second, draws)
+        self._stock = Stock(make, stock.reuses)
+        if not stock.reuses:
+            with stock.lend(1) as (new,):
                 if explore(new, draws)[1] != self._trace:
                     self._trace = ""
                     warnings.warn(_IGNORES_SEED, stacklevel=2)
         self.n_inputs, self.n_outputs = self._observations.centre.size, self._actions.n_outputs
+        self.n_setup_steps = counter.n_steps
         self.is_batched = self._vector_spec is not None
 
     def __repr__(self) -> str:
@@ -156,25 +170,31 @@ class Control(BlackBox):
         Returns
         -------
         Samples
-            Minus each episode's total reward. The errors are always finite.
+            Minus each episode's total reward. The errors are always finite. Steps and moments
+            cover only these episodes, and not what a vector environment does after them.
         """
         at_once = _PLAIN_AT_ONCE if self._vector_spec is None else _VECTOR_AT_ONCE
         totals = np.empty((len(population), len(seeds)))
+        steps = np.zeros(len(population), np.intp)
+        moments = np.zeros((len(population), 2, self.n_inputs))
+        rules = self._observations, self._actions, self._limit
         for lanes in _slices(len(seeds), WIDTH):
             for rows in _slices(len(population), at_once // len(seeds[lanes])):
-                totals[rows, lanes] = self._play(population[rows], seeds[lanes])
-        return Samples(finite_errors(-totals.ravel(), totals.size).reshape(totals.shape))
+                episodes = Episodes(population[rows], len(seeds[lanes]), *rules)
+                totals[rows, lanes] = self._play(episodes, seeds[lanes])
+                steps[rows] += episodes.n_steps
+                moments[rows] += episodes.moments
+        errors = finite_errors(-totals.ravel(), totals.size).reshape(totals.shape)
+        return Samples(errors, steps, moments)
 
-    def _play(self, networks: Population, seeds: Sequence[int]) -> Errors:
-        rules = self._observations, self._actions, self._limit
-        episodes = Episodes(networks, len(seeds), *rules)
+    def _play(self, episodes: Episodes, seeds: Sequence[int]) -> Errors:
         if self._vector_spec is None:
             with self._stock.lend(len(episodes)) as envs:
-                totals = episodes.play_apart(envs, list(seeds) * len(networks))
+                totals = episodes.play_apart(envs, list(seeds) * len(episodes.n_steps))
         else:
             with closing(make_vector(self._vector_spec, len(episodes))) as vector:
                 totals = episodes.play_together(vector, seeds[0])
-        return totals.reshape(len(networks), len(seeds))
+        return totals.reshape(-1, len(seeds))
 
 
 def _slices(n: int, step: int) -> list[slice]:

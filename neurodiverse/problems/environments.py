@@ -31,6 +31,16 @@ from neurodiverse.problems.agents import (
 )
 from neurodiverse.randomness import seeded_globally
 
+STEPS_WITHOUT_LIMIT = 10_000
+_KEEP_REWARDS = (
+    gymnasium.ObservationWrapper,
+    gymnasium.ActionWrapper,
+    gymnasium.wrappers.OrderEnforcing,
+    gymnasium.wrappers.PassiveEnvChecker,
+    gymnasium.wrappers.RecordEpisodeStatistics,
+    gymnasium.wrappers.TimeLimit,
+)
+
 
 class Stock:
     """Lends environments, which can be dear to make. A copy starts empty."""
@@ -57,6 +67,33 @@ class Stock:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stock, (self._make, self.reuses)
+
+
+class StepCounter:
+    """Makes environments, and counts the steps of them all."""
+
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self._make, self.n_steps = make, 0
+
+    def __call__(self) -> Any:
+        """Return a new environment."""
+        return gymnasium.wrappers.TransformReward(self._make(), self._count)
+
+    def _count(self, reward: Any) -> Any:
+        self.n_steps += 1
+        return reward
+
+
+def reward_threshold(env: Any, limit: int, is_as_registered: bool) -> float | None:
+    """Return the reward that solves a registered task, unless its length or rewards may differ."""
+    registered = gymnasium.registry.get(env.spec.id) if env.spec else None
+    if registered is None or limit != (registered.max_episode_steps or STEPS_WITHOUT_LIMIT):
+        return None
+    while not is_as_registered and isinstance(env, gymnasium.Wrapper):
+        if not isinstance(env, _KEEP_REWARDS):
+            return None
+        env = env.env
+    return registered.reward_threshold
 
 
 def makers(env: Any, max_steps: int | None) -> tuple[Callable[[], Any], Any]:
