@@ -9,6 +9,7 @@ import os
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import gymnax
 import jax
@@ -67,14 +68,19 @@ def gymnax_player(name: str, networks: nd.Population, n_seeds: int) -> Callable[
 
 
 def least_seconds(entry: Callable[[], object]) -> float:
-    """Return the least processor time of a call, from as many as fill a quarter of a second."""
+    """Return the processor time of a call, in the best of three rounds.
+
+    A round holds many calls, since the clock sees the time of XLA's threads only now and then.
+    """
     entry()
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < 0.25:
-        start = time.process_time()
-        entry()
-        times.append(time.process_time() - start)
-    return min(times)
+    rounds = []
+    for _ in range(3):
+        start, n_calls = time.process_time(), 0
+        while (elapsed := time.process_time() - start) < 0.1:
+            entry()
+            n_calls += 1
+        rounds.append(elapsed / n_calls)
+    return min(rounds)
 
 
 def measure(name: str, n_networks: int, n_seeds: int) -> dict[str, float]:
@@ -95,7 +101,9 @@ def measure(name: str, n_networks: int, n_seeds: int) -> dict[str, float]:
 
 def main() -> None:
     """Print a table for each task."""
-    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # before XLA starts its threads
+    core = max(os.sched_getaffinity(0))
+    for thread in Path("/proc/self/task").iterdir():  # importing gymnax has started XLA's
+        os.sched_setaffinity(int(thread.name), [core])
     for name in ("Pendulum", "Acrobot"):
         table = pd.DataFrame(measure(name, *batch) for batch in BATCHES)
         table.insert(4, "Simulator / best gymnax", table["Simulator"] / table["gymnax"].max())
