@@ -245,7 +245,7 @@ TASKS = {
         _FORCE,
         1000,
         950,
-        20_000_000,
+        5_000_000,
         recurrent=True,
     ),
     "Memory": Task(
