@@ -161,7 +161,14 @@ def search_small(
     # Many outputs make each network dear, and leave little hope for a small one.
     last = math.ceil(generations * context.effort / max(1, dataset.n_outputs / 4))
     result = run_search(
-        Settings(space, _POPULATION, toolbox, rng, context.condition, context.signature),
+        Settings(
+            space,
+            _POPULATION,
+            toolbox,
+            rng,
+            condition=context.condition,
+            signature=context.signature,
+        ),
         Evaluator(refiner(training, _SEARCH_ROWS, _SEARCH_STEPS)),
         lambda run: run.generation >= last or time_used() >= 1,
     )

@@ -19,6 +19,7 @@ from neurodiverse.evolution import deap_compat
 from neurodiverse.evolution.evaluators import is_unchanged
 from neurodiverse.evolution.records import (
     ArrayRecord,
+    Count,
     GeneratorRecord,
     LogbookRecord,
     PoolRecord,
@@ -32,7 +33,7 @@ from neurodiverse.evolution.records import (
     require,
     store_number,
 )
-from neurodiverse.evolution.settings import Settings, default_toolbox
+from neurodiverse.evolution.settings import Settings, default_toolbox, genetic
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Component, Result
 from neurodiverse.network import Population
@@ -58,15 +59,18 @@ class _State(Record):
     numbers: dict[str, int | Real]
     arrays: dict[str, ArrayRecord]
     populations: dict[str, PopulationRecord]
+    dictionaries: dict[str, "_State"]
 
     @staticmethod
-    def store(component: Component) -> Stored:
-        stored: Stored = {"numbers": {}, "arrays": {}, "populations": {}}
-        for name, value in component.state.items():
+    def store(state: dict[str, Any]) -> Stored:
+        stored: Stored = {name: {} for name in _State.model_fields}
+        for name, value in state.items():
             if isinstance(value, np.ndarray):
                 stored["arrays"][name] = ArrayRecord.store(value)
             elif isinstance(value, Population):
                 stored["populations"][name] = PopulationRecord.store(value)
+            elif isinstance(value, dict):
+                stored["dictionaries"][name] = _State.store(value)
             else:
                 stored["numbers"][name] = store_number(value)
         return stored
@@ -74,7 +78,8 @@ class _State(Record):
     def restore(self, space: SearchSpace) -> dict[str, Any]:
         arrays = {name: record.restore() for name, record in self.arrays.items()}
         populations = {name: record.restore(space) for name, record in self.populations.items()}
-        return {**self.numbers, **arrays, **populations}
+        nested = {name: record.restore(space) for name, record in self.dictionaries.items()}
+        return {**self.numbers, **arrays, **populations, **nested}
 
 
 class Snapshot(Record):
@@ -88,6 +93,8 @@ class Snapshot(Record):
     errors: ArrayRecord
     is_noisy: bool = False
     is_relative: bool = False
+    n_evaluations: Count = 0
+    n_steps: Count = 0
     scaling: ScalingRecord | None = None
     population: PopulationRecord
     components: list[_State] | None = None
@@ -104,13 +111,15 @@ class Snapshot(Record):
             "errors": ArrayRecord.store(run.errors),
             "is_noisy": run.is_noisy,
             "is_relative": run.is_relative,
+            "n_evaluations": run.n_evaluations,
+            "n_steps": run.n_steps,
             **ScalingRecord.store(run.population.scaling),
             "population": PopulationRecord.store(run.population),
-            "components": list(map(_State.store, components)),
+            "components": [_State.store(component.state) for component in components],
         }
 
-    def restore(self, space: SearchSpace, components: Sequence[Component]) -> Result:
-        """Return the run, given the space that it started from, and put back each state."""
+    def restore(self, space: SearchSpace) -> Result:
+        """Return the run, given the space that it started from."""
         # The genes fit the scaling that they were evolved with, not the one a new run would get.
         scaling = self.scaling.restore() if self.scaling else None
         space = replace(space, pool=self.pool.restore(), scaling=scaling)
@@ -118,15 +127,19 @@ class Snapshot(Record):
         is_matched = errors.ndim <= 2 and errors.shape[:1] == (len(population),) and errors.size
         require(is_matched, "each network needs an error")
         require(errors.dtype == float and np.isfinite(errors).all(), "errors must be finite")
-        require(self.logbook.generations, "the logbook is empty")
-        if self.components is not None:
-            require(len(self.components) == len(components), "it has another number of emitters")
-            for component, state in zip(components, self.components, strict=True):
-                component.state = state.restore(space)
-        signature = self.signature.restore() if self.signature else None
-        history = self.generator.restore(), self.logbook.restore()
+        require(self.logbook.generations or self.components, "the logbook is empty")
+        logbook = self.logbook.restore()
         return Result(
-            population, errors, space, signature, *history, self.is_noisy, self.is_relative
+            population,
+            errors,
+            space,
+            self.signature.restore() if self.signature else None,
+            self.generator.restore(),
+            logbook,
+            self.is_noisy,
+            self.is_relative,
+            self.n_evaluations or sum(logbook.select("nevals")),
+            self.n_steps,
         )
 
 
@@ -136,16 +149,16 @@ class Checkpoint:
     Attributes
     ----------
     found : Result or None
-        The run that the file held. Its archive and emitters then have their stored states.
+        The run that the file held.
+    settings : Settings
+        Those given, but with the genetic strategy if that is the file's and none was asked for.
     """
 
-    def __init__(
-        self, path: str | os.PathLike[str], settings: Settings, components: Sequence[Component]
-    ) -> None:
+    def __init__(self, path: str | os.PathLike[str], settings: Settings) -> None:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"checkpoint must be the path of a file, not {path!r}.")
-        self._path, self._components = Path(path).absolute(), components
-        self._settings, self._spelled = settings, _spell_settings(settings)
+        self._path, self._states = Path(path).absolute(), list[dict[str, Any]]()
+        self.settings, self._spelled = settings, _spell_settings(settings)
         self._due = -math.inf
         self.found = self._read() if self._path.exists() else None
         self._stored_generation = self.found.generation if self.found else None
@@ -154,27 +167,34 @@ class Checkpoint:
             # The caller may go on to use the generator, so it is that one which must advance.
             self.found.rng = _caught_up(settings.rng, self.found.rng)
 
-    def write(self, run: Result) -> None:
+    def restore(self, components: Sequence[Component]) -> None:
+        """Give the components of the run that was found their stored states."""
+        if self._states and len(self._states) != len(components):
+            raise self._other_run("it has another number of emitters")
+        for component, state in zip(components, self._states, strict=False):
+            component.state = state
+
+    def write(self, run: Result, components: Sequence[Component]) -> None:
         """Store a run now."""
         start = time.monotonic()
         try:
-            body = Snapshot.store(self._spelled, run, self._components)
+            body = Snapshot.store(self._spelled, run, components)
             write_document(self._path, _KIND, _FORMAT, body)
             self._stored_generation = run.generation
         finally:
             now = time.monotonic()
             self._due = now + _REST * (now - start)
 
-    def write_if_due(self, run: Result) -> None:
+    def write_if_due(self, run: Result, components: Sequence[Component]) -> None:
         """Write, unless that would take more than a small share of the run's time."""
         if time.monotonic() >= self._due:
             with suppress(PermissionError):  # on Windows, a reader holds the file; try again later
-                self.write(run)
+                self.write(run, components)
 
-    def write_or_warn(self, run: Result) -> None:
+    def write_or_warn(self, run: Result, components: Sequence[Component]) -> None:
         """Write what may be a run's end. A failure only warns, since an error would lose it."""
         try:
-            self.write(run)
+            self.write(run, components)
         except OSError as error:
             stored = self._stored_generation
             if stored != run.generation:
@@ -189,21 +209,25 @@ class Checkpoint:
         body, unreadable = read_document(self._path, _KIND, _FORMAT), f"Cannot resume {self._path}"
         with refusing(unreadable):
             snapshot = Snapshot.model_validate_json(body)
-        if not self._settings.is_seeded and "random_state" in snapshot.settings:
+        if not self.settings.is_seeded and "random_state" in snapshot.settings:
             self._spelled["random_state"] = snapshot.settings["random_state"]
+        if not self.settings.has_own_strategy and "strategy" not in snapshot.settings:
+            self.settings = replace(self.settings, strategy=genetic)
+            self._spelled.pop("strategy", None)
         if snapshot.settings.get(_DATA) != self._spelled.get(_DATA):
             self._migrate(snapshot)
         if differences := _differences(snapshot.settings, self._spelled):
             raise self._other_run("; ".join(differences))
         with refusing(unreadable):
-            run = snapshot.restore(self._settings.space, self._components)
+            run = snapshot.restore(self.settings.space)
+            self._states = [state.restore(run.space) for state in snapshot.components or []]
         if self._scores_differ(run):
             raise self._other_run("the problem gives its networks other errors than it did")
         return run
 
     def _migrate(self, snapshot: Snapshot) -> None:
         """Adopt a run of format 1, if the problem scaled its networks otherwise then."""
-        migration = self._settings.traits.migration
+        migration = self.settings.traits.migration
         identity, scaling = (migration and migration()) or ("", None)
         if identity and snapshot.settings.get(_DATA) == digest(identity):
             snapshot.settings[_DATA] = self._spelled[_DATA]
@@ -211,9 +235,9 @@ class Checkpoint:
 
     def _scores_differ(self, run: Result) -> bool:
         """Score a few stored networks again, since a user's problem may hide what it depends on."""
-        evaluate = self._settings.evaluate
+        evaluate = self.settings.evaluate
         # A table's digest is of float32 numbers, which miss changes that a scaled network sees.
-        is_known = self._settings.traits.is_table and not run.population.scaling
+        is_known = self.settings.traits.is_table and not run.population.scaling
         if evaluate is None or is_known or run.is_noisy or run.is_relative:
             return False
         chosen = np.unique(np.linspace(0, len(run.errors) - 1, _N_RESCORED).astype(int))
@@ -237,10 +261,14 @@ def _differences(before: dict[str, str], now: dict[str, str]) -> list[str]:
     return [
         f"{name} differs"
         if name in _DIGESTED
-        else f"{name} was {before.get(name, 'the default')}, not {now.get(name, 'the default')}"
+        else f"{name} was {before.get(name, _unsaid(name))}, not {now.get(name, _unsaid(name))}"
         for name in now | before
         if before.get(name) != now.get(name)
     ]
+
+
+def _unsaid(name: str) -> str:
+    return "genetic()" if name == "strategy" else "the default"
 
 
 def _caught_up(rng: np.random.Generator, ahead: np.random.Generator) -> np.random.Generator:
@@ -265,6 +293,8 @@ def _spell_settings(settings: Settings) -> dict[str, str]:
         "refine": _spell(settings.refine),
         "functions": _spell(space.pool.functions.activations + space.pool.functions.outputs),
     }
+    if settings.strategy is not genetic:
+        spelled["strategy"] = _spell(settings.strategy)
     if space.recurrent:
         spelled["recurrent"] = _spell(True)
     if settings.relative is not False:

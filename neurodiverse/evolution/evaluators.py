@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -19,11 +19,12 @@ from neurodiverse.evolution.racing import (
     race,
 )
 from neurodiverse.evolution.selection import best_first
-from neurodiverse.evolution.state import Result, Scores, view_of
+from neurodiverse.evolution.state import Request, Result, Scored, Scores, view_of
 from neurodiverse.network import Errors, Population, take_from_both
 from neurodiverse.parallel import Workers
-from neurodiverse.problems import BlackBox, Traits, draw_seeds, finite_errors, matched
+from neurodiverse.problems import BlackBox, Samples, Traits, draw_seeds, finite_errors, matched
 
+Value = TypeVar("Value")
 Scorer = Callable[..., Errors]
 Refiner = Callable[[Population], object]
 
@@ -65,26 +66,40 @@ class Evaluator:
         self._evaluate, self._refine, self._takes_limit = evaluate, refine, takes_limit
         self._workers = workers or Workers(1)
 
-    def score(self, networks: Population, run: Result, limit: float = np.inf) -> Scores:
-        """Score a run's next generation."""
+    def score(self, networks: Population, run: Result, request: Request) -> Scores:
+        """Score a run's next networks."""
+        limit = [request.limit] if self._takes_limit else []
 
         def score_part(part: Population) -> Errors:
             if self._refine:
                 self._refine(part)
-            errors = self._evaluate(part, limit) if self._takes_limit else self._evaluate(part)
-            return finite_errors(errors, len(part))
+            return finite_errors(self._evaluate(part, *limit), len(part))
 
-        return Scores(_in_parts(score_part, networks, self._workers), len(networks))
+        return self._scores(score_part, networks)
 
-    def score_once(self, networks: Population, rng: np.random.Generator) -> Errors:
-        """Return the errors of networks as they are, for a signature."""
-        return _in_parts(
-            lambda part: finite_errors(self._evaluate(part), len(part)), networks, self._workers
-        )
+    def score_once(self, networks: Population, rng: np.random.Generator) -> Scores:
+        """Score networks as they are, for a signature."""
+        return self._scores(lambda part: finite_errors(self._evaluate(part), len(part)), networks)
 
     def has_reached(self, run: Result, target: float) -> bool:
         """Tell whether the best network's error is at or below a target."""
         return run.error <= target
+
+    def _scores(self, score: Callable[[Population], Errors], networks: Population) -> Scores:
+        errors = np.concatenate(matched(self._in_parts(score, networks)))
+        return Scores(Scored(networks, errors), len(networks))
+
+    def _in_parts(
+        self, work: Callable[[Population], Value], networks: Population, n_each: int = 1
+    ) -> list[Value]:
+        """Share a population among the workers, each of which gets up to `n_each` parts."""
+        n_parts = min(n_each * self._workers.count, len(networks))
+        if self._workers.count == 1 or n_parts == 1:
+            return [work(networks)]
+        edges = [len(networks) * part // n_parts for part in range(n_parts + 1)]
+        return self._workers.run(
+            [partial(work, view_of(networks, *ends)) for ends in pairwise(edges)]
+        )
 
 
 class BlackBoxEvaluator(Evaluator):
@@ -96,70 +111,81 @@ class BlackBoxEvaluator(Evaluator):
 
     def __init__(self, problem: BlackBox, refine: Refiner | None, workers: Workers) -> None:
         super().__init__(problem.evaluate, refine, workers)
-        self._problem, self._n_evaluations = problem, 0
+        self._problem, self._n_evaluations, self._n_steps = problem, 0, 0
 
-    def score(self, networks: Population, run: Result, limit: float = np.inf) -> Scores:
-        """Score a run's next generation, and any of its members that must be scored again."""
-        self._n_evaluations = 0
+    def score(self, networks: Population, run: Result, request: Request) -> Scores:
+        """Score a run's next networks, and any of its members that must be scored again."""
+        self._n_evaluations = self._n_steps = 0
         if self._refine:
             self._refine(networks)
-        errors, is_noisy, is_relative = self._score(networks, run)
-        n, is_stale = len(networks), is_noisy or is_relative
-        members = errors[n:] if is_stale else None
-        return Scores(errors[:n], self._n_evaluations, members, is_noisy, is_relative)
+        scores = self._score(networks, run, request)
+        return scores._replace(n_evaluations=self._n_evaluations, n_steps=self._n_steps)
 
-    def score_once(self, networks: Population, rng: np.random.Generator) -> Errors:
-        """Return the networks' errors on one new sample."""
-        return self._sample(networks, draw_seeds(1, rng))[:, 0]
+    def score_once(self, networks: Population, rng: np.random.Generator) -> Scores:
+        """Score networks on one new sample."""
+        self._n_steps = 0
+        return Scores(self._once(networks, rng), len(networks), self._n_steps)
 
     def has_reached(self, run: Result, target: float) -> bool:
         """Tell whether new samples leave no doubt that the best network reaches a target."""
         if run.error > target or run.is_relative or self._problem.noisy is False:
             return run.error <= target
+        self._n_evaluations = self._n_steps = 0
         least = 32 if run.is_noisy else 8
-        return is_surely_within(self._sample, run.population[:1], target, least, _aside(run.rng))
+        is_sure = is_surely_within(self._sample, run.population[:1], target, least, _aside(run.rng))
+        run.n_evaluations += self._n_evaluations
+        run.n_steps += self._n_steps
+        return is_sure
 
-    def _score(self, children: Population, run: Result) -> tuple[Errors, bool, bool]:
-        """Return the errors of the children and some members, `is_noisy` and `is_relative`."""
+    def _score(self, children: Population, run: Result, request: Request) -> Scores:
         noisy, may_be_relative = self._problem.noisy, self._problem.relative is None
         if run.is_relative:
-            score = self._score_together if may_be_relative else self.score_once
-            return score(children, run.rng), False, False
+            return Scores(self._once(children, run.rng, together=may_be_relative), 0)
+        scored = None
         if noisy or run.is_noisy:
-            is_relative = may_be_relative and not run.logbook and self._is_relative(children, run)
+            is_due = may_be_relative and not len(run.errors)
         else:
-            errors = self.score_once(children, run.rng)
-            if noisy is None:
-                is_steady = self._is_steady(children, errors, run, run.rng)
-            else:  # few checks, since the user expects none
-                is_due = may_be_relative and len(run.logbook).bit_count() <= 1
-                is_steady = not is_due or self._is_steady(children, errors, run, _aside(run.rng))
-            if is_steady:
-                return errors, False, False
-            is_relative = may_be_relative and (noisy is False or self._is_relative(children, run))
-        if not is_relative:
-            return self._race(children, run), True, False
-        members = run.population[: math.ceil(len(children) / _RACING_MEMBERS)]
-        return self._score_together(Population([children, members]), run.rng), False, True
+            scored = self._once(children, run.rng)
+            if not request.starts_generation or self._is_steady(scored, run):
+                return Scores(scored, 0)
+            is_due = may_be_relative
 
-    def _is_steady(
-        self, children: Population, errors: Errors, run: Result, rng: np.random.Generator
-    ) -> bool:
+        n = len(children)
+        if is_due and (noisy is False or self._is_relative(children, run)):
+            everyone = Population([children, run.population[: math.ceil(n / _RACING_MEMBERS)]])
+            errors = self._once(everyone, run.rng, together=True).errors
+            return Scores(Scored(children, errors[:n]), 0, 0, errors[n:], is_relative=True)
+        if request.handles_noise:
+            scored = scored or self._once(children, run.rng)
+            if scored.errors.ndim == 1:
+                return Scores(scored, 0, is_noisy=True)
+        errors = self._race(children, run)
+        return Scores(Scored(children, errors[:n]), 0, 0, errors[n:], is_noisy=True)
+
+    def _is_steady(self, children: Scored, run: Result) -> bool:
         """Score the leaders again, and tell whether nothing changed."""
-        errors = np.concatenate(matched([errors, run.errors]))
-        is_probing = self._problem.noisy is None
-        leaders = best_first(errors)[: 1 if is_probing and run.logbook else _PROBED]
-        again = self.score_once(take_from_both(children, run.population, leaders), rng)
-        return is_unchanged(again, errors[leaders], _ROUNDING if is_probing else SLIGHT_CHANGE)
+        n_leaders, rng, tolerance = 1 if len(run.errors) else _PROBED, run.rng, _ROUNDING
+        if self._problem.noisy is False:  # so the user expects no checks: make few
+            if self._problem.relative is False or len(run.logbook).bit_count() > 1:
+                return True
+            n_leaders, rng, tolerance = _PROBED, _aside(run.rng), SLIGHT_CHANGE
+        errors = np.concatenate(matched([children.errors, run.errors]))
+        leaders = best_first(errors)[:n_leaders]
+        again = self._once(take_from_both(children.population, run.population, leaders), rng)
+        return is_unchanged(again.errors, errors[leaders], tolerance)
 
     def _is_relative(self, networks: Population, run: Result) -> bool:
         """Tell whether the leaders score otherwise among themselves, beyond any noise."""
+
+        def score(some: Population, rng: np.random.Generator) -> Errors:
+            return self._once(some, rng, together=True).errors
+
         rng = _aside(run.rng)
-        leaders = best_first(self._score_together(networks, rng))[: max(2, len(networks) // 4)]
+        leaders = best_first(score(networks, rng))[: max(2, len(networks) // 4)]
         group, among_all, apart = networks.take(leaders), [], []
         for _ in range(_PAIRED_CALLS):
-            among_all.append(self._score_together(networks, copy.deepcopy(rng))[leaders])
-            apart.append(self._score_together(group, rng))
+            among_all.append(score(networks, copy.deepcopy(rng))[leaders])
+            apart.append(score(group, rng))
         before, after = np.reshape(matched(among_all + apart), (2, _PAIRED_CALLS, len(leaders), -1))
         shifts = (after - before).mean(axis=1)
         noise = _CRITICAL_T * shifts.std(axis=0, ddof=1) / math.sqrt(_PAIRED_CALLS)
@@ -168,7 +194,7 @@ class BlackBoxEvaluator(Evaluator):
 
     def _race(self, children: Population, run: Result) -> Errors:
         rng, is_batched = run.rng, self._problem.is_batched
-        if not run.logbook or run.errors.ndim == 2:
+        if not len(run.errors) or run.errors.ndim == 2:
             members, seeds = run.population, draw_seeds(1, rng)
         else:
             members = run.population[: math.ceil(len(children) / _RACING_MEMBERS)]
@@ -182,16 +208,26 @@ class BlackBoxEvaluator(Evaluator):
         errors = race(self._sample, networks, seeds, n_exempt, rounds, rng)
         return np.roll(errors, -len(members), axis=0)
 
-    def _sample(self, networks: Population, seeds: Sequence[int]) -> Errors:
-        self._n_evaluations += len(networks) * len(seeds)
-        play = self._problem.play
-        return _in_parts(
-            lambda part: play(part, seeds).errors, networks, self._workers, _PARTS_PER_WORKER
-        )
+    def _once(
+        self, networks: Population, rng: np.random.Generator, together: bool = False
+    ) -> Scored:
+        samples = self._play(networks, draw_seeds(1, rng), together)
+        return Scored(networks, samples.errors[:, 0], *samples[1:])
 
-    def _score_together(self, networks: Population, rng: np.random.Generator) -> Errors:
-        self._n_evaluations += len(networks)
-        return self._problem.play(networks, draw_seeds(1, rng)).errors[:, 0]
+    def _sample(self, networks: Population, seeds: Sequence[int]) -> Errors:
+        return self._play(networks, seeds).errors
+
+    def _play(self, networks: Population, seeds: Sequence[int], together: bool = False) -> Samples:
+        play = partial(_play_part, self._problem, seeds)
+        parts = [play(networks)] if together else self._in_parts(play, networks, _PARTS_PER_WORKER)
+        samples = parts[0]
+        if len(parts) > 1:
+            errors, *others = zip(*parts, strict=True)
+            joined: Any = (None if part[0] is None else np.concatenate(part) for part in others)
+            samples = Samples(np.concatenate(matched(errors)), *joined)
+        self._n_evaluations += len(networks) * len(seeds)
+        self._n_steps += 0 if samples.steps is None else int(samples.steps.sum())
+        return samples
 
 
 @contextmanager
@@ -214,14 +250,8 @@ def is_unchanged(now: Errors, before: Errors, tolerance: float = SLIGHT_CHANGE) 
     return now.shape == before.shape and np.allclose(now, before, rtol=tolerance, atol=0)
 
 
-def _in_parts(score: Scorer, networks: Population, workers: Workers, n_each: int = 1) -> Errors:
-    """Share a population among workers, each of which gets up to `n_each` parts."""
-    if workers.count == 1:
-        return score(networks)
-    n_parts = min(n_each * workers.count, len(networks))
-    edges = [len(networks) * part // n_parts for part in range(n_parts + 1)]
-    jobs = [partial(score, view_of(networks, *ends)) for ends in pairwise(edges)]
-    return np.concatenate(matched(workers.run(jobs)))
+def _play_part(problem: BlackBox, seeds: Sequence[int], networks: Population) -> Samples:
+    return problem.play(networks, seeds)
 
 
 def _aside(rng: np.random.Generator) -> np.random.Generator:

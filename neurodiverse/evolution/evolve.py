@@ -17,25 +17,27 @@ from neurodiverse.evolution.initialisation import repair
 from neurodiverse.evolution.pool import Pool
 from neurodiverse.evolution.search import run_search
 from neurodiverse.evolution.selection import first_errors
-from neurodiverse.evolution.settings import Start, check_settings
+from neurodiverse.evolution.settings import Start, Strategy, check_settings
 from neurodiverse.evolution.signature import Signature, SignatureSampler
 from neurodiverse.evolution.space import SearchSpace
-from neurodiverse.evolution.state import Result
+from neurodiverse.evolution.state import Request, Result
 from neurodiverse.functions import Functions
 from neurodiverse.jit import CLOCK
 from neurodiverse.network import Errors, Population, Scaling
-from neurodiverse.problems import WORST, Problem, check_problem, traits_of
+from neurodiverse.problems import WORST, Problem, Traits, check_problem, traits_of
 
 Callback = Callable[[Result], bool | None]
 
+_GENERATIONS = 100
 _CLEAR_LEAD = 0.5  # a share of the error; random networks seldom lead by as much
 
 
 def evolve(
     problem: Problem,
     *,
+    strategy: str | Strategy | None = None,
     condition: str | Condition = "All",
-    generations: int = 100,
+    generations: int | None = None,
     population_size: int = 150,
     min_hidden: int = 1,
     max_hidden: int | None = None,
@@ -46,6 +48,8 @@ def evolve(
     toolbox: Toolbox | None = None,
     start: Start | None = None,
     target_error: float | None = None,
+    max_evaluations: int | None = None,
+    max_env_steps: int | None = None,
     max_time: float | None = None,
     callbacks: Sequence[Callback] = (),
     checkpoint: str | os.PathLike[str] | None = None,
@@ -59,11 +63,17 @@ def evolve(
     ----------
     problem : Problem
         Such as ``Supervised(X, y)``, ``Objective(loss, n_inputs, n_outputs)`` or ``Control(env)``.
+    strategy : {"lineages", "genetic"}, optional
+        Lineages that CMA-ES tunes, or a plain genetic algorithm. By default it is the first, unless
+        you replace an operator, `refine`, or resume a genetic run. Several objectives and relative
+        errors always get the second.
     condition : str or Condition, default "All"
         How the pool of functions starts and grows: a name in `CONDITIONS`, or your own.
-    generations : int, default 100
-        The most generations to breed after the random first one.
+    generations : int, optional
+        The most generations after the first. By default 100, unless a budget of evaluations or
+        steps ends the run.
     population_size : int, default 150
+        The new networks in a generation, and the most that the result keeps.
     min_hidden, max_hidden : int
         The least and the most hidden neurons, either of which may be 0. By default they are 1 and
         5, or as many as `start` has room for if that is more.
@@ -83,9 +93,15 @@ def evolve(
         networks. The run takes over their scaling and any recurrence, and its pool their functions.
     target_error : float, optional
         Stop once the best error is at or below this. If scores are noisy, further samples must
-        put that beyond doubt.
+        put that beyond doubt. Without `generations`, it is by default minus an environment's
+        reward threshold; ``-math.inf`` turns that off.
+    max_evaluations : int, optional
+        Score no batch of networks that would pass this many in all.
+    max_env_steps : int, optional
+        Play no batch of episodes after this many steps in all. Without `generations` and
+        `max_evaluations`, it is 1 million for `Control` and 30 million for `Simulator`.
     max_time : float, optional
-        Start no generation after this many seconds. Time spent compiling does not count.
+        Score no batch of networks after this many seconds. Time spent compiling does not count.
     callbacks : sequence of callable, optional
         Each is called with the `Result` after every generation; returning True stops the run.
     checkpoint : path, optional
@@ -111,11 +127,13 @@ def evolve(
     [False, True, True, False]
     """
     check_problem(problem)
-    is_finished = _stopping_rule(generations, target_error, max_time, callbacks)
+    limits = generations, target_error, max_evaluations, max_env_steps, max_time
+    stop = _Stop(traits_of(problem), *limits, callbacks)
     settings = check_settings(
         problem.n_inputs,
         problem.n_outputs,
         problem,
+        strategy=strategy,
         condition=condition,
         population_size=population_size,
         min_hidden=min_hidden,
@@ -131,10 +149,11 @@ def evolve(
     refiner = (lambda children: settings.toolbox.refine(children, problem)) if refine else None
     with (
         open_evaluator(settings.evaluate, settings.traits, n_jobs, refiner) as evaluator,
-        tqdm(total=generations, unit="gen", disable=not verbose) as bar,
+        tqdm(total=stop.generations, unit="gen", disable=not verbose) as bar,
     ):
         settings = replace(settings, choose_scaling=partial(_best_scaling, evaluator))
-        result = run_search(settings, evaluator, partial(is_finished, evaluator, bar), checkpoint)
+        is_finished = partial(stop.is_finished, evaluator, bar)
+        result = run_search(settings, evaluator, is_finished, stop.is_spent, checkpoint)
     if result.error >= WORST:
         raise ValueError(
             f"No network had a finite error below {WORST:.2g}. Scale down a loss or y that large."
@@ -196,38 +215,71 @@ def sample_signature(
     with open_evaluator(problem.evaluate, traits, n_jobs) as evaluator:
         while sampler.signature is None:
             population = sampler.ask(rng)
-            sampler.tell(population, evaluator.score_once(population, rng))
+            sampler.tell(population, evaluator.score_once(population, rng).scored.errors)
     return sampler.signature
 
 
-def _stopping_rule(
-    generations: int,
-    target_error: float | None,
-    max_time: float | None,
-    callbacks: Sequence[Callback],
-) -> Callable[[Evaluator, "tqdm[Any]", Result], bool]:
-    check_integer("generations", generations, 0)
-    if target_error is not None:
-        check_number("target_error", target_error)
-    if max_time is not None:
-        check_number("max_time", max_time, low=0)
-    if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
-        raise TypeError("callbacks must be a list of functions.")
-    start = CLOCK.now()
+class _Stop:
+    """When a run ends; see `evolve` for the limits."""
 
-    def is_finished(evaluator: Evaluator, bar: "tqdm[Any]", run: Result) -> bool:
+    def __init__(
+        self,
+        traits: Traits,
+        generations: int | None,
+        target_error: float | None,
+        max_evaluations: int | None,
+        max_env_steps: int | None,
+        max_time: float | None,
+        callbacks: Sequence[Callback],
+    ) -> None:
+        counts = {
+            "generations": generations,
+            "max_evaluations": max_evaluations,
+            "max_env_steps": max_env_steps,
+        }
+        for name, count in counts.items():
+            if count is not None:
+                check_integer(name, count, int(name != "generations"))
+        if target_error is not None:
+            check_number("target_error", target_error)
+        if max_time is not None:
+            check_number("max_time", max_time, low=0)
+        if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+            raise TypeError("callbacks must be a list of functions.")
+        if max_env_steps is not None and traits.step_budget is None:
+            raise ValueError("max_env_steps needs a Control or a Simulator; use max_evaluations.")
+
+        if generations is None and target_error is None:
+            target_error = traits.target_error
+        if not any(count is not None for count in counts.values()):
+            max_env_steps = traits.step_budget
+            generations = None if max_env_steps else _GENERATIONS
+        self.generations, self._target, self._callbacks = generations, target_error, callbacks
+        self._max_evaluations, self._max_steps = max_evaluations or np.inf, max_env_steps or np.inf
+        self._deadline = np.inf if max_time is None else CLOCK.now() + max_time
+        self._is_spent = False
+
+    def is_finished(self, evaluator: Evaluator, bar: "tqdm[Any]", run: Result) -> bool:
+        """Report a generation, and tell whether it is the last."""
         if not bar.disable:
             bar.set_postfix_str(f"error {run.error:.4g}, {run.pool}", refresh=False)
             bar.update(run.generation - bar.n)
-        requests = [callback(run) for callback in callbacks]
+        requests = [callback(run) for callback in self._callbacks]
         return (
             any(requests)
-            or run.generation >= generations
-            or (target_error is not None and evaluator.has_reached(run, target_error))
-            or (max_time is not None and CLOCK.now() - start >= max_time)
+            or self._is_spent
+            or (self.generations is not None and run.generation >= self.generations)
+            or (self._target is not None and evaluator.has_reached(run, self._target))
         )
 
-    return is_finished
+    def is_spent(self, run: Result, n_next: int) -> bool:
+        """Tell whether the next batch must not be scored."""
+        self._is_spent = (
+            run.n_evaluations + n_next > self._max_evaluations
+            or run.n_steps >= self._max_steps
+            or CLOCK.now() >= self._deadline
+        )
+        return self._is_spent
 
 
 def _best_scaling(evaluator: Evaluator, population: Population, run: Result) -> Scaling | None:
@@ -239,7 +291,8 @@ def _best_scaling(evaluator: Evaluator, population: Population, run: Result) -> 
 
     def score(networks: Population, scaling: Scaling | None) -> Errors:
         copies = repair(networks[:], replace(run.space, scaling=scaling))
-        return first_errors(evaluator.score(copies, replace(run, population=copies[:0])).errors)
+        scores = evaluator.score(copies, replace(run, population=copies[:0]), Request())
+        return first_errors(scores.scored.errors)
 
     errors = population.map_by_scaling(lambda part, _: score(part, part.scaling))
     if scaling := population.scalings[errors.argmin()]:

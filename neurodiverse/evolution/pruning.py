@@ -23,6 +23,7 @@ from neurodiverse.network import (
     live_links,
 )
 from neurodiverse.network.evaluator import neuron_values
+from neurodiverse.network.genes import needed_neurons
 from neurodiverse.problems import Problem, check_problem, finite_errors, traits_of
 
 Cuts = Callable[[Result], Iterator[Population]]
@@ -87,28 +88,20 @@ def shrink(
     is_finished: Callable[[Result], bool] = lambda run: False,
 ) -> Result:
     """Replace a network by the best of each batch of `cuts` whose error is within a tolerance."""
-    toolbox, start = default_toolbox(), Population([network])
-    toolbox.register("emitters", lambda _: [_Pruner(cuts)])
-    toolbox.register("archive", lambda *_: _Tolerant(tolerance))
+    parts, start = (_Tolerant(tolerance), [_Pruner(cuts)]), Population([network])
     sizes = network.n_inputs, network.n_outputs, 0, dimensions(network.genes)[1]
     space = SearchSpace(*sizes, recurrent=network.recurrent, scaling=network.scaling)
-    settings = Settings(space, 1, toolbox, np.random.default_rng(0), start=start)
+    settings = Settings(
+        space, 1, default_toolbox(), np.random.default_rng(0), lambda *_: parts, start=start
+    )
     return run_search(settings, Evaluator(evaluate), is_finished)
 
 
 def drop_idle(genes: Genes, recurrent: bool = False) -> None:
     """Remove, in place, the hidden neurons that reach no output, at once or in later steps."""
-    first_hidden, max_hidden, _ = dimensions(genes)
-    live = live_links(genes)
-    reads = live[:, :, first_hidden:]
-    if recurrent:
-        remembers = live[:, :, first_hidden - max_hidden : first_hidden]
-        reads = reads | (remembers & genes.active[:, None])
-    needed = np.zeros(genes.gain.shape, bool)
-    needed[:, max_hidden:] = True
-    while (found := (reads & needed[:, :, None]).any(axis=1) & ~needed[:, :max_hidden]).any():
-        needed[:, :max_hidden] |= found
-    genes.active[:], genes.linked[:] = needed[:, :max_hidden], live & needed[:, :, None]
+    needed = needed_neurons(genes, recurrent)
+    genes.linked[:] = live_links(genes) & needed[:, :, None]
+    genes.active[:] = needed[:, : genes.active.shape[1]]
 
 
 def drop_weakest(genes: Genes, inputs: Floats, turnover: float, weak_link: float) -> None:

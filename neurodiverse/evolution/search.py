@@ -2,9 +2,10 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 from deap.base import Toolbox
@@ -16,14 +17,33 @@ from neurodiverse.evolution.evaluators import Evaluator, is_unchanged
 from neurodiverse.evolution.initialisation import repair
 from neurodiverse.evolution.pool import Pool
 from neurodiverse.evolution.selection import best_first
-from neurodiverse.evolution.settings import Settings, Start, check_settings
+from neurodiverse.evolution.settings import (
+    Settings,
+    Start,
+    Strategy,
+    check_settings,
+    lineages,
+)
 from neurodiverse.evolution.signature import Signature, SignatureSampler
-from neurodiverse.evolution.state import Archive, Emitter, Result, Scored, Scores
+from neurodiverse.evolution.state import (
+    Archive,
+    Component,
+    Emitter,
+    Request,
+    Result,
+    Scored,
+    Scores,
+)
 from neurodiverse.functions import Functions
-from neurodiverse.network import Population
+from neurodiverse.network import Population, take_from_both
 from neurodiverse.problems import as_errors, check_objectives, finite_errors, matched
 
+if TYPE_CHECKING:
+    from neurodiverse.evolution.checkpoint import Checkpoint
+
 _SURVIVORS = 0.25  # the share of a generation that is scored again, if errors are relative
+_FIRST_BATCH = 16  # random networks, which show lineages what kind of errors there are
+_LEAST_BATCH = 4
 
 
 class Search:
@@ -32,7 +52,9 @@ class Search:
     Parameters
     ----------
     n_inputs, n_outputs : int
-    condition, population_size, min_hidden, max_hidden, recurrent, functions, signature, toolbox
+    strategy, population_size, min_hidden, max_hidden, recurrent, functions, toolbox
+        As for `evolve`.
+    condition, signature
         As for `evolve`. If the condition needs a signature and none is given, the first 20
         populations are its samples.
     start : Network, Population, Result or Policy, optional
@@ -41,8 +63,7 @@ class Search:
         Whether errors can be compared only within one `tell`: in self-play, co-evolution and
         novelty search, or in a game that differs each time. The last quarter of each population
         is then the best networks so far, and no earlier error counts. By default only the very
-        best comes back, until its error changes. With False none does, and a seed gives the run
-        that `evolve` gives.
+        best comes back, until its error changes. With False none does.
     checkpoint : path, optional
         A file that is written at each `tell`. A search that finds it continues from there.
     random_state : int or numpy.random.Generator, optional
@@ -69,6 +90,7 @@ class Search:
         n_inputs: int,
         n_outputs: int,
         *,
+        strategy: str | Strategy | None = None,
         condition: str | Condition = "All",
         population_size: int = 150,
         min_hidden: int = 1,
@@ -86,6 +108,7 @@ class Search:
             n_inputs,
             n_outputs,
             None,
+            strategy=strategy,
             condition=condition,
             population_size=population_size,
             min_hidden=min_hidden,
@@ -128,12 +151,12 @@ class Search:
         checked = finite_errors(as_errors(errors), len(asked))
         check_objectives(checked)
         matched([checked, run.errors])  # refuses another number of objectives
-        core.tell(Scores(checked, len(checked)))
+        core.tell(Scores(Scored(asked, checked), len(checked)))
         if not run.logbook:  # so that a loop can report on a signature's samples as on any others
             order = best_first(checked)
             run.population, run.errors = asked.take(order), checked[order]
         elif core.checkpoint:
-            core.checkpoint.write_or_warn(run)
+            core.checkpoint.write_or_warn(run, core.components)
 
     def __repr__(self) -> str:
         return f"<Search: {self.result}>"
@@ -141,6 +164,9 @@ class Search:
 
 class SearchCore:
     """Ask and tell over an archive and some emitters, for `Search` and for `run_search`.
+
+    A generation is `population_size` new networks. An emitter may want them scored in several
+    smaller batches, each of which is one ask and one tell.
 
     Attributes
     ----------
@@ -153,31 +179,50 @@ class SearchCore:
     """
 
     def __init__(self, settings: Settings, path: str | os.PathLike[str] | None = None) -> None:
-        space, toolbox, self._settings = settings.space, settings.toolbox, settings
-        self._archive: Archive = toolbox.archive(settings.population_size, toolbox)
-        self._emitters: list[Emitter] = list(toolbox.emitters(toolbox))
+        space, self._settings = settings.space, settings
+        self._archive: Archive | None = None
+        self._emitters: Sequence[Emitter] = []
         self._edges: list[int] = []  # where each emitter's networks start, and the last one's end
+        self._generation = Component()  # what the unfinished one has cost
+        self._generation.state.update(networks=0, evaluations=0, steps=0)
         self.asked: Population | None = None
-        self.checkpoint = self.sampler = None
+        self.sampler: SignatureSampler | None = None
+        self.checkpoint: Checkpoint | None = None
         self.result = Result(
             space.empty_population(), np.zeros(0), space, settings.signature, settings.rng
         )
         self.result.is_relative = bool(settings.relative)
         if path is not None:
-            from neurodiverse.evolution.checkpoint import Checkpoint  # late: it loads pydantic
-
-            self.checkpoint = Checkpoint(path, settings, [self._archive, *self._emitters])
-            self.result = self.checkpoint.found or self.result
+            self._open_checkpoint(path)
         if self.result.signature is None and settings.condition.needs_signature:
             self.sampler = SignatureSampler(space, *settings.traits.signature_budget)
 
     @property
-    def limit(self) -> float:
-        """The error above which nothing needs to know a child's exactly."""
-        run = self.result
-        if not run.logbook or run.is_relative or any(one.reads_errors for one in self._emitters):
-            return np.inf
-        return self._archive.threshold(Scored(run.population, run.errors))
+    def components(self) -> list[Component]:
+        """All that has a state, beside the result."""
+        return [self._generation, *filter(None, [self._archive]), *self._emitters]
+
+    @property
+    def is_between_generations(self) -> bool:
+        """Whether the last tell finished a generation."""
+        return self._archive is not None and not self._generation.state["networks"]
+
+    @property
+    def n_next(self) -> int:
+        """How many networks the next `ask` returns."""
+        if self.sampler:
+            return self._settings.traits.signature_budget[0]
+        return self._n_children + self._n_rescored
+
+    @property
+    def request(self) -> Request:
+        """What an evaluator should know about the next networks."""
+        run, limit = self.result, np.inf
+        is_read = run.is_relative or any(one.reads_errors for one in self._emitters)
+        if self._archive and not is_read:
+            limit = self._archive.threshold(Scored(run.population, run.errors))
+        handles_noise = self._settings.strategy is lineages and run.errors.ndim == 1
+        return Request(limit, not self._generation.state["networks"], handles_noise)
 
     def ask(self) -> Population:
         """Return the networks to score next."""
@@ -185,25 +230,77 @@ class SearchCore:
             if self.sampler:
                 self.asked = self.sampler.ask(self.result.rng)
             else:
-                self.asked = self._breed() if self.result.logbook else self._initialise()
+                self.asked = self._breed() if self._archive else self._initialise()
         return self.asked
 
     def tell(self, scores: Scores) -> None:
         """Advance by the scores of the networks that `ask` returned."""
-        run, asked = self.result, self.ask()
+        run, spent = self.result, self._generation.state
+        if not self.sampler:
+            spent["networks"] += self._add(scores)
+            spent["evaluations"] += scores.n_evaluations
+            spent["steps"] += scores.n_steps
+        run.n_evaluations += scores.n_evaluations
+        run.n_steps += scores.n_steps
+        self.asked = None
         if self.sampler:
-            self.sampler.tell(asked, scores.errors)
+            self.sampler.tell(*scores.scored[:2])
             if self.sampler.signature:
                 run.signature, self.sampler = self.sampler.signature, None
-        else:
-            self._add(Scored(asked, scores.errors), scores)
-            run.record(scores.n_evaluations)
-        self.asked = None
+        elif self._wanted_size is None or self._n_left < _LEAST_BATCH:
+            self.end_generation()
+
+    def end_generation(self) -> None:
+        """Enter in the logbook what has been scored since the last generation."""
+        spent = self._generation.state
+        self.result.record(spent["evaluations"], spent["steps"])
+        spent.update(networks=0, evaluations=0, steps=0)
+
+    def _open_checkpoint(self, path: str | os.PathLike[str]) -> None:
+        from neurodiverse.evolution.checkpoint import Checkpoint  # late: it loads pydantic
+
+        file = self.checkpoint = Checkpoint(path, self._settings)
+        if file.found:
+            self.result, self._settings = file.found, file.settings
+            self._archive, self._emitters = self._settings.strategy(self._settings, self.result)
+            file.restore(self.components)
+
+    @property
+    def _wanted_size(self) -> int | None:
+        if self._settings.asks_whole or len(self._emitters) != 1:
+            return None
+        return self._emitters[0].batch_size(self.result)
+
+    @property
+    def _n_left(self) -> int:
+        return int(self._settings.population_size - self._generation.state["networks"])
+
+    @property
+    def _n_children(self) -> int:
+        settings, n = self._settings, self._n_left
+        if self._archive is None:
+            n_started = len(settings.start or ())
+            if settings.strategy is lineages and not settings.asks_whole:
+                return n_started or (_FIRST_BATCH if n >= 2 * _FIRST_BATCH else n)
+            return max(n, n_started)
+        if wanted := self._wanted_size:  # batches of about that size must fill the generation
+            return n // max(1, round(n / wanted))
+        return max(n - self._n_rescored, 1)
+
+    @property
+    def _n_rescored(self) -> int:
+        """How many of the result's networks come back at the end of the next batch."""
+        run, settings = self.result, self._settings
+        if self._archive is None:
+            return 0
+        if run.is_relative:
+            return min(math.ceil(_SURVIVORS * settings.population_size), len(run.errors))
+        return max(self._archive.n_rescored, settings.relative is None)
 
     def _initialise(self) -> Population:
-        """Return the first generation."""
+        """Return the first networks."""
         settings, run = self._settings, self.result
-        toolbox, size, start = settings.toolbox, settings.population_size, settings.start
+        toolbox, size, start = settings.toolbox, self._n_children, settings.start
         pool = settings.condition.first_pool(run.pool.functions, run.signature)
         if start is not None:
             own = (pair for network in start for pair in network.hidden_pairs)
@@ -227,53 +324,73 @@ class SearchCore:
 
     def _breed(self) -> Population:
         """Return the emitters' networks, and then any members that must be scored again."""
-        settings, run = self._settings, self.result
-        if settings.condition.is_due(run.pool, run.logbook):
-            pool = settings.condition.grow(run.pool, run.signature, run.rng)
-            run.space = replace(run.space, pool=pool)
-        n_again = int(settings.relative is None)
-        if run.is_relative:
-            n_again = min(math.ceil(_SURVIVORS * settings.population_size), len(run.errors))
-        n, k = settings.population_size - n_again, len(self._emitters)
+        condition, run = self._settings.condition, self.result
+        if self.is_between_generations and condition.is_due(run.pool, run.logbook):
+            run.space = replace(run.space, pool=condition.grow(run.pool, run.signature, run.rng))
+        n, k, n_rescored = self._n_children, len(self._emitters), self._n_rescored
         parts = [one.ask(run, (n + i) // k) for i, one in enumerate(self._emitters)]
         self._edges = [0, *accumulate(map(len, parts))]
-        if n_again:
-            parts.append(run.population[:n_again])
-        return parts[0] if len(parts) == 1 else Population(parts)
+        children = parts[0] if k == 1 else Population(parts)
+        if not n_rescored:
+            return children
+        return take_from_both(children, run.population, np.arange(len(children) + n_rescored))
 
-    def _add(self, asked: Scored, scores: Scores) -> None:
-        """Hand the children to the archive and the emitters, with no member's stale error."""
-        run, size = self.result, len(asked.errors)
-        n = self._edges[-1] if run.logbook else size
+    def _add(self, scores: Scores) -> int:
+        """Hand the children to the archive and the emitters, and return how many there were."""
+        run, asked, size = self.result, scores.scored, len(scores.scored.errors)
+        archive, n = self._archive, self._edges[-1] if self._archive else size
         members, is_relative = Scored(run.population, run.errors), run.is_relative
-        if not run.logbook:
+        if archive is None:
             members = asked.view(0, 0)
         elif scores.member_errors is not None:
             members = Scored(run.population[: len(scores.member_errors)], scores.member_errors)
+        elif archive.n_rescored:
+            members = Scored(run.population, np.r_[asked.errors[n:], run.errors[size - n :]])
         elif n < size and (is_relative or not is_unchanged(asked.errors[n:], run.errors[:1])):
             members, is_relative = asked.view(n, size), True
-        run.population, run.errors = self._archive.add(members, asked.view(0, n), run.rng)
-        run.is_noisy, run.is_relative = scores.is_noisy, is_relative or scores.is_relative
-        for emitter, ends in zip(self._emitters, pairwise(self._edges), strict=False):
-            emitter.tell(asked.view(*ends))
+
+        kind = asked.errors.ndim, scores.is_noisy, is_relative or scores.is_relative
+        if archive is None or kind != (run.errors.ndim, run.is_noisy, run.is_relative):
+            archive = self._make_parts(asked, *kind[1:])
+        else:
+            for emitter, ends in zip(self._emitters, pairwise(self._edges), strict=True):
+                emitter.tell(asked.view(*ends))
+        run.population, run.errors = archive.add(members, asked.view(0, n), run.rng)[:2]
+        return n
+
+    def _make_parts(self, asked: Scored, is_noisy: bool, is_relative: bool) -> Archive:
+        """Let the strategy choose the archive and emitters that suit a new kind of errors."""
+        run = self.result
+        run.is_noisy, run.is_relative = is_noisy, is_relative
+        seen = replace(run, population=asked.population, errors=asked.errors)
+        self._archive, self._emitters = self._settings.strategy(self._settings, seen)
+        return self._archive
 
 
 def run_search(
     settings: Settings,
     evaluator: Evaluator,
     is_finished: Callable[[Result], bool],
+    is_spent: Callable[[Result, int], bool] = lambda run, n_next: False,
     checkpoint: str | os.PathLike[str] | None = None,
 ) -> Result:
-    """Drive a search until `is_finished`, which sees each generation, or nothing is left to try."""
+    """Drive a search until it `is_finished`, its budget `is_spent`, or nothing is left to try.
+
+    The first is asked after each generation, and the second before each batch, with its size.
+    """
     search = SearchCore(settings, checkpoint)
-    run = search.result
+    run, file = search.result, search.checkpoint
     while search.sampler:
-        errors = evaluator.score_once(search.ask(), run.rng)
-        search.tell(Scores(errors, len(errors)))
-    while not (run.logbook and is_finished(run)) and len(networks := search.ask()):
-        search.tell(evaluator.score(networks, run, search.limit))
-        if search.checkpoint:
-            search.checkpoint.write_if_due(run)
-    if search.checkpoint:
-        search.checkpoint.write_or_warn(run)
+        search.tell(evaluator.score_once(search.ask(), run.rng))
+    while not (search.is_between_generations and is_finished(run)):
+        if (len(run.errors) and is_spent(run, search.n_next)) or not len(networks := search.ask()):
+            break
+        search.tell(evaluator.score(networks, run, search.request))
+        if file and search.is_between_generations:
+            file.write_if_due(run, search.components)
+    if file:  # before a last generation is cut short, so that a later run can finish it
+        file.write_or_warn(run, search.components)
+    if not search.is_between_generations:
+        search.end_generation()
+        is_finished(run)
     return run

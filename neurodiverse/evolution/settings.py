@@ -1,6 +1,6 @@
 """What decides the course of a search: its checked arguments, its operators and its start."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 from deap.base import Toolbox
 
-from neurodiverse.checks import Seed, as_generator, check_integer
+from neurodiverse.checks import Seed, as_generator, check_choice, check_integer
+from neurodiverse.evolution.archives import NicheArchive, RacingArchive
 from neurodiverse.evolution.conditions import CONDITIONS, Condition, condition_name
 from neurodiverse.evolution.genetic import EliteArchive, GeneticEmitter, bare, mate, mutate
 from neurodiverse.evolution.initialisation import random_population
+from neurodiverse.evolution.lineages import LineageEmitter
 from neurodiverse.evolution.pool import Pool
 from neurodiverse.evolution.selection import select_best, select_tournament
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
-from neurodiverse.evolution.state import Emitter, Result
+from neurodiverse.evolution.state import Archive, Emitter, Result
 from neurodiverse.functions import Functions
 from neurodiverse.network import Network, Population, Scaling, live_links
 from neurodiverse.network.genes import resize_genes
@@ -26,8 +28,37 @@ from neurodiverse.problems.policy import Policy
 
 Start = Network | Population | Result | Policy
 
+Parts = tuple[Archive, Sequence[Emitter]]
+Strategy = Callable[["Settings", Result], Parts]
+"""Makes the archive and emitters of a run, once it is known what kind of errors that has."""
+
 _MAX_HIDDEN = 5
+_FEWEST_FOR_LINEAGES = 8
+_SIDE_BY_SIDE = 50  # networks for each lineage, if a generation must be one batch
 _SIGNATURE_TRIALS = 20  # of a search without a problem, each as large as a generation
+
+
+def genetic(settings: "Settings", run: Result) -> Parts:
+    """Return the parts of the plain genetic algorithm."""
+    toolbox = settings.toolbox
+    return EliteArchive(settings.population_size, toolbox), [GeneticEmitter(toolbox)]
+
+
+def lineages(settings: "Settings", run: Result) -> Parts:
+    """Return the parts of the default search, which needs one error that keeps its meaning."""
+    size, inputs = settings.population_size, settings.traits.inputs
+    if run.errors.ndim == 2 or run.is_relative:
+        return genetic(settings, run)
+    rows = inputs(run.space.scaling) if inputs else None
+    continues = settings.start is not None or bool(run.logbook)
+    n = max(1, size // _SIDE_BY_SIDE) if settings.asks_whole else 1
+    emitters = [LineageEmitter(rows, continues and i == 0, first=i) for i in range(n)]
+    if run.is_noisy:
+        return RacingArchive(size, lambda: emitters[0].recommends), emitters
+    return NicheArchive(size), emitters
+
+
+STRATEGIES = {"lineages": lineages, "genetic": genetic}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +69,9 @@ class Settings:
     population_size: int
     toolbox: Toolbox
     rng: np.random.Generator
+    strategy: Strategy = genetic
+    has_own_strategy: bool = True  # or else a checkpoint's may replace it
+    asks_whole: bool = True  # whether a generation must be one batch
     condition: Condition = field(default_factory=Condition)
     signature: Signature | None = None
     start: Population | None = None  # with the space's slots, recurrence and scaling
@@ -60,6 +94,7 @@ def check_settings(
     n_outputs: int,
     problem: Problem | None,
     *,
+    strategy: str | Strategy | None,
     condition: str | Condition,
     population_size: int,
     min_hidden: int,
@@ -99,13 +134,17 @@ def check_settings(
     space.check_size(max(population_size, len(first or ())))
     if refine and _is_partial_of(toolbox.refine, refine_weights):
         _check_refinable(problem, space.recurrent)
+    chosen = _choose_strategy(strategy, space, population_size, toolbox, refine)
     return Settings(
         space,
         population_size,
         toolbox,
         as_generator(random_state),
-        condition,
-        signature,
+        chosen,
+        has_own_strategy=strategy is not None,
+        asks_whole=problem is None,
+        condition=condition,
+        signature=signature,
         start=None if first is None else _fitted_into(space, first),
         relative=None if relative is None else bool(relative),
         is_seeded=random_state is not None,
@@ -130,9 +169,6 @@ def default_toolbox() -> Toolbox:
       next generation.
     - ``evaluate(population)``, if you register it, scores in the problem's stead.
 
-    Two more make the parts that call those: ``emitters(toolbox)`` returns a list of what proposes
-    networks, and ``archive(size, toolbox)`` what keeps them. See the page on the architecture.
-
     Returns
     -------
     deap.base.Toolbox
@@ -155,6 +191,28 @@ def _completed(toolbox: Toolbox) -> Toolbox:
         copy.register(name, operator)
     vars(copy).update(vars(toolbox))
     return copy
+
+
+def _choose_strategy(
+    strategy: str | Strategy | None, space: SearchSpace, size: int, toolbox: Toolbox, refine: bool
+) -> Strategy:
+    """Interpret ``strategy``. By default it is lineages, unless a setting is for the other one."""
+    if callable(strategy):
+        return strategy
+    is_possible = (
+        size >= _FEWEST_FOR_LINEAGES and "inner_product" in space.pool.functions.activations
+    )
+    if strategy is None:
+        names = _DEFAULTS.keys() - {"refine"}
+        is_plain = all(bare(getattr(toolbox, name)) is _DEFAULTS[name] for name in names)
+        return lineages if is_possible and is_plain and not refine else genetic
+    check_choice("strategy", strategy, STRATEGIES)
+    if strategy == "lineages" and (refine or not is_possible):
+        raise ValueError(
+            f"strategy='lineages' needs a population_size of {_FEWEST_FOR_LINEAGES} or more, "
+            "inner_product among the functions, and refine=False."
+        )
+    return STRATEGIES[strategy]
 
 
 def _evaluate(problem: Problem | None, toolbox: Toolbox) -> Any:
@@ -226,11 +284,6 @@ def refine_weights(children: Population, problem: Any, **settings: Any) -> None:
     problem.refine(children, **settings)
 
 
-def genetic_emitters(toolbox: Toolbox) -> list[Emitter]:
-    """Return the emitters of the plain genetic algorithm."""
-    return [GeneticEmitter(toolbox)]
-
-
 _DEFAULTS = {
     "population": random_population,
     "select": select_tournament,
@@ -238,6 +291,4 @@ _DEFAULTS = {
     "mutate": mutate,
     "refine": refine_weights,
     "survive": select_best,
-    "emitters": genetic_emitters,
-    "archive": EliteArchive,
 }

@@ -36,7 +36,7 @@ class Result:
     rng : numpy.random.Generator
     logbook : deap.tools.Logbook
         A record for each generation, the random first one being 0: ``gen``; ``nevals``, the
-        networks scored; the best network's ``error``, ``hidden`` neurons and ``links``; the
+        networks scored; ``steps`` of an environment, if there is one; the best network's ``error``, ``hidden`` neurons and ``links``; the
         population's ``median`` error; ``pool``, the `Pool` that the generation was made with; and
         ``usage``, how many of the population's hidden neurons have each of the activations, and
         then each of the outputs, of ``pool.functions``.
@@ -44,6 +44,9 @@ class Result:
         Whether scoring has proved noisy, so that the errors are estimates.
     is_relative : bool
         Whether errors hold only within their generation, so that survivors are scored again.
+    n_evaluations, n_steps : int
+        What the run has cost so far, signature and checks included: the networks scored, each
+        episode counting as one, and the steps of an environment.
     """
 
     population: Population
@@ -54,6 +57,8 @@ class Result:
     logbook: Logbook = field(default_factory=Logbook)
     is_noisy: bool = False
     is_relative: bool = False
+    n_evaluations: int = 0
+    n_steps: int = 0
 
     @property
     def best(self) -> Network:
@@ -89,14 +94,25 @@ class Result:
         """The pairs that hidden neurons may use now."""
         return self.space.pool
 
-    def record(self, n_evaluations: int) -> None:
+    def record(self, n_evaluations: int, n_steps: int = 0) -> None:
         """Add the present generation to the logbook."""
         errors, n = first_errors(self.errors), len(self.errors)
-        self.logbook.header = ["gen", "nevals", "error", "median", "hidden", "links", "pool"]
+        steps = {"steps": n_steps} if self.n_steps else {}
+        self.logbook.header = [
+            "gen",
+            "nevals",
+            *steps,
+            "error",
+            "median",
+            "hidden",
+            "links",
+            "pool",
+        ]
         best = self.population.genes.map(itemgetter(slice(1)))
         self.logbook.record(
             gen=len(self.logbook),
             nevals=n_evaluations,
+            **steps,
             error=self.error,
             median=float(errors[n // 2] + errors[(n - 1) // 2]) / 2,
             hidden=int(np.count_nonzero(best.active)),
@@ -122,31 +138,45 @@ class Result:
         return tuple(counts)
 
     def __repr__(self) -> str:
-        if not self.logbook:
+        if not len(self.errors):
             return "<Result: no generation yet>"
         return f"<Result: error {self.error:.4g} after {self.generation} generations; {self.best}>"
 
 
 class Scored(NamedTuple):
-    """Some networks, and their errors of shape (n_networks,) or (n_networks, n_objectives)."""
+    """Some networks, with their errors and what else their scoring told of each."""
 
     population: Population
-    errors: Errors
+    errors: Errors  # (n_networks,) or (n_networks, n_objectives)
+    steps: Indices | None = None  # as in `Samples`
+    moments: Errors | None = None
 
     def view(self, start: int, stop: int) -> "Scored":
-        """Return some consecutive networks and their errors, without copying them."""
-        return Scored(view_of(self.population, start, stop), self.errors[start:stop])
+        """Return some consecutive networks, without copying them."""
+        if stop - start == len(self.errors):
+            return self
+        rest: Any = (None if array is None else array[start:stop] for array in self[1:])
+        return Scored(view_of(self.population, start, stop), *rest)
 
 
 class Scores(NamedTuple):
-    """What an evaluator reports of a generation."""
+    """What an evaluator reports of the networks that a search asked for."""
 
-    errors: Errors
+    scored: Scored
     n_evaluations: int
+    n_steps: int = 0
     # New errors of the first so many of the result's networks. The others are stale, and leave.
     member_errors: Errors | None = None
     is_noisy: bool = False
     is_relative: bool = False
+
+
+class Request(NamedTuple):
+    """What a search tells an evaluator beside the networks."""
+
+    limit: float = np.inf  # errors above this need not be exact
+    starts_generation: bool = True
+    handles_noise: bool = False  # so that it wants one shared sample, and no race
 
 
 class Component:
@@ -155,7 +185,7 @@ class Component:
     Attributes
     ----------
     state : dict
-        All that it remembers: numbers, arrays and populations. A checkpoint stores this.
+        All that it remembers: numbers, arrays, populations and dictionaries of those. A checkpoint stores this.
     """
 
     def __init__(self) -> None:
@@ -173,9 +203,13 @@ class Emitter(Component, ABC):
 
     reads_errors = True
 
+    def batch_size(self, run: Result) -> int | None:
+        """Return how many networks it would best propose next; None for a whole generation."""
+        return None
+
     @abstractmethod
     def ask(self, run: Result, n: int) -> Population:
-        """Return about `n` new networks of ``run.space``, drawing only from ``run.rng``."""
+        """Return `n` new networks of ``run.space``, drawing only from ``run.rng``."""
 
     def tell(self, children: Scored) -> None:
         """Learn from the errors of the networks that `ask` returned last."""
@@ -184,11 +218,17 @@ class Emitter(Component, ABC):
 class Archive(Component, ABC):
     """Decides which networks a search keeps."""
 
+    @property
+    def n_rescored(self) -> int:
+        """How many of the first members it wants scored again beside the next children."""
+        return 0
+
     @abstractmethod
     def add(self, members: Scored, children: Scored, rng: np.random.Generator) -> Scored:
         """Return copies of the members and children that stay, best first.
 
-        There are no members at first, and only the first few if their errors went stale.
+        There are no members at first, and only the first few if their errors went stale. The first
+        `n_rescored` have new errors.
         """
 
     def threshold(self, members: Scored) -> float:

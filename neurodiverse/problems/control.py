@@ -71,7 +71,7 @@ class Control(BlackBox):
     """
 
     noisy = outputs_are_actions = True
-    signature_budget = 20, 20
+    signature_budget, step_budget = (20, 20), 1_000_000
 
     def __init__(self, env: str | Callable[[], Any], *, max_steps: int | None = None) -> None:
         if max_steps is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurodiverse.checks import Seed, as_generator, check_integer, masked_as_nan
-from neurodiverse.network import Errors, Indices, Network, Population, Scaling
+from neurodiverse.network import Errors, Floats, Indices, Network, Population, Scaling
 from neurodiverse.problems.agents import Units
 
 WORST = float(np.finfo(np.float32).max)
@@ -49,8 +49,12 @@ class Traits(NamedTuple):
     signature_budget: tuple[int, int] = 1000, 30  # the networks in a trial, and the trials
     takes_limit: bool = False  # ``evaluate(population, limit)`` may stop on errors above it
     is_table: bool = False  # its ``identity`` covers all that its errors depend on
+    # Some rows of its inputs, as the neurons of networks with a scaling read them.
+    inputs: Callable[[Scaling | None], Floats] | None = None
     refine: Callable[[Population], None] | None = None  # fits networks in place, by gradients
     black_box: "BlackBox | None" = None  # the problem, if ``evaluate`` only averages its samples
+    step_budget: int | None = None  # of a run by default, if it plays episodes
+    target_error: float | None = None  # at which it counts as solved
     relative: bool | None = False  # as for `Objective`
     units: Units | None = None  # in which its networks see and act, if they are policies
     migration: Callable[[], tuple[str, Scaling | None] | None] | None = None  # see `Control`
@@ -84,6 +88,7 @@ class BlackBox(ABC):
     # Whether a call scores its networks together, as a vector environment or a tournament does.
     # Sharing it among workers would change the errors.
     is_batched = False
+    step_budget: int | None = None
     releases_gil = False  # so that its workers can be threads
     target_error: float | None = None  # at which it counts as solved
 
@@ -99,6 +104,8 @@ class BlackBox(ABC):
             signature_budget=self.signature_budget,
             black_box=self if keeps_evaluate(self, BlackBox) else None,
             relative=self.relative,
+            step_budget=self.step_budget,
+            target_error=self.target_error,
         )
 
     def evaluate(

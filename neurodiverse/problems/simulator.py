@@ -78,7 +78,7 @@ class Simulator(BlackBox):
     """
 
     noisy = outputs_are_actions = releases_gil = True
-    signature_budget = 20, 20
+    signature_budget, step_budget = (20, 20), 30_000_000
 
     def __init__(
         self,

@@ -20,6 +20,7 @@ from neurodiverse.network import (
     Dataset,
     Decay,
     Errors,
+    Floats,
     Genes,
     Network,
     Population,
@@ -36,6 +37,7 @@ from neurodiverse.problems.problem import Traits, check_fit, finite_errors, keep
 from neurodiverse.storage import digest
 
 _DEFAULT_LOSS = "squared_error"
+_SHOWN_ROWS = 128  # by which the search places and scales new neurons
 _OUTPUTS_AT_ONCE = 1_000_000
 
 
@@ -116,7 +118,13 @@ class Supervised:
     def traits(self) -> Traits:
         """What the search needs to know."""
         is_plain = keeps_evaluate(self, Supervised)
-        return Traits(self.scaling, takes_limit=is_plain, is_table=is_plain, refine=self.refine)
+        return Traits(
+            self.scaling,
+            takes_limit=is_plain,
+            is_table=is_plain,
+            inputs=self._some_inputs,
+            refine=self.refine,
+        )
 
     def evaluate(self, population: Population | Network, limit: float = np.inf) -> Errors:
         """Score networks, each with its own scaling, whatever data they were evolved on.
@@ -181,6 +189,12 @@ class Supervised:
         if dataset.loss.name != _DEFAULT_LOSS or dataset.weights.min() < 1:
             content += dataset.loss.name.encode() + dataset.weights.astype("<f8").tobytes()
         return digest(content)
+
+    def _some_inputs(self, scaling: Scaling | None) -> Floats:
+        dataset = self._table_for(scaling).dataset
+        rows = np.flatnonzero(dataset.weights)
+        chosen = np.random.default_rng(0).choice(rows, min(len(rows), _SHOWN_ROWS), replace=False)
+        return as_floats("X", dataset.inputs[chosen])
 
     def _table_for(self, scaling: Scaling | None) -> "_Table":
         table = self._table  # read once, since another thread may replace it

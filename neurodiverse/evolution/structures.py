@@ -1,0 +1,182 @@
+"""The structures that lineages try: dense ones to start from, and one neuron more or less.
+
+All have linear outputs that read every input and hidden neuron. *Signals* are rows like those that
+the networks meet, of shape (n_rows, n_inputs).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurodiverse.evolution.space import SearchSpace
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS
+from neurodiverse.network import Errors, Floats, Genes, Indices, blank_genes, dimensions, live_links
+from neurodiverse.network.evaluator import neuron_values
+from neurodiverse.network.scaling import Doubles
+
+INNER_PRODUCT, EUCLIDEAN, SOFT_PRODUCT = map(
+    ACTIVATIONS.number, ("inner_product", "euclidean", "soft_product")
+)
+IDENTITY, TANH, SINE = map(OUTPUTS.number, ("identity", "tanh", "sine"))
+
+_INNER_SHARE = 0.3  # of new neurons, beyond their share of the pool
+_SPARSE_SHARE, _LATERAL_CHANCE = 0.5, 0.0
+_SMOOTHEST, _SHARPEST, _HIGHEST_FREQUENCY = 0.7, 4.0, 64.0  # a new activation's deviation
+_ORIGIN_SHARE = 0.3  # of new neurons, which are placed at 0 and not on a signal
+_RIDGE = 0.1
+_MOST_REGRESSED = 32  # inputs; more could explain any neuron on so few rows
+_PROBE = 0.1  # of the outputs' size
+
+
+def dense_genes(space: SearchSpace, pairs: NDArray[np.int32]) -> Genes:
+    """Return a network of zero weights whose hidden neurons have some pairs and read every input."""
+    genes, n, max_hidden = space.blank_genes(1), len(pairs), space.max_hidden
+    rules, first_hidden = space.rules, dimensions(genes)[0]
+    genes.activation[0], genes.output[0] = rules.pairs[0]
+    genes.activation[0, max_hidden:], genes.output[0, max_hidden:] = rules.pairs[
+        rules.n_hidden_pairs
+    ]
+    genes.activation[0, :n], genes.output[0, :n] = pairs.T
+    genes.active[0, :n], genes.gain[:], genes.shape[:] = True, 1, 0.9
+    genes.linked[0, :, : space.n_inputs + n * space.recurrent] = True
+    genes.linked[0, n:max_hidden] = False
+    genes.linked[0, max_hidden:, first_hidden : first_hidden + n] = True
+    return genes
+
+
+def output_size(values: Floats, n_outputs: int) -> float:
+    """Return how much the outputs vary, given every neuron's values on some signals."""
+    return max(float(values[:, -n_outputs:].std(axis=0).mean()), 0.3)
+
+
+def without_neuron(genes: Genes, signals: Floats, rng: np.random.Generator) -> Genes:
+    """Return a network less one of the neurons that the rest can best stand in for."""
+    n_inputs, max_hidden, _ = dimensions(genes)
+    values, active = neuron_values(genes, signals[None])[0], np.flatnonzero(genes.active[0])
+    readout = (genes.weight * live_links(genes))[0, :, n_inputs:] * genes.gain[0, :, None]
+    fits = [_regress(values[:, [one]], signals, values, active[active != one]) for one in active]
+    harm = np.linalg.norm(readout[:, active], axis=0) * [fit.remainder[0] for fit in fits]
+    chosen = np.argsort(harm * rng.lognormal(0, 1, len(active)))[0]
+    smaller, fit = genes.map(np.copy), fits[chosen]
+    smaller.active[0, active[chosen]] = False
+    _add_to_outputs(smaller, fit, genes.weight[:, max_hidden:, n_inputs + active[chosen]])
+    return smaller
+
+
+class Probes:
+    """Candidates for a free slot, each measured by adding a little of it and by subtracting it.
+
+    The three errors, with the parent's, give a parabola. Its minimum says how much the neuron would
+    gain, and at what weight. Only what the network cannot yet express of a neuron is added.
+    """
+
+    def __init__(
+        self, parent: Genes, n: int, signals: Floats, space: SearchSpace, rng: np.random.Generator
+    ) -> None:
+        n_inputs, max_hidden, n_outputs = dimensions(parent)
+        values, active = neuron_values(parent, signals[None])[0], np.flatnonzero(parent.active[0])
+        slot = int(parent.active[0].argmin())
+        earlier = active[active < slot]
+        readable = np.hstack([signals, values[:, earlier]])
+        drawn = _draw_neurons(n, readable, n_inputs, space, rng)
+        emitted = neuron_values(drawn, readable[None])[:, :, 0].T
+        self._fit, self._source = _regress(emitted, signals, values, active), n_inputs + slot
+        self._unit = _PROBE * output_size(values, n_outputs) / self._fit.remainder
+        self._outputs = np.eye(n_outputs)[rng.integers(n_outputs, size=n)]
+
+        genes = self._genes = parent.map(lambda array: array.repeat(n, axis=0))
+        genes.active[:, slot] = True
+        genes.linked[:, slot] = genes.linked[:, :, self._source] = False
+        genes.linked[:, max_hidden:, self._source] = True
+        for own, new in zip(genes[1:], drawn[1:], strict=True):
+            where: Any = (np.r_[:n_inputs, n_inputs + earlier],) if own.ndim == 3 else ()
+            own[:, slot, *where] = new[:, 0]
+
+    def at(self, amount: float | Doubles) -> Genes:
+        """Return the parent with each candidate added, in units of a small probe."""
+        genes, weights = self._genes.map(np.copy), self._outputs * (amount * self._unit)[:, None]
+        genes.weight[:, -weights.shape[1] :, self._source] = weights
+        _add_to_outputs(genes, self._fit, -weights)
+        return genes
+
+    def best(self, parent: float, more: Errors, less: Errors) -> tuple[Genes, float]:
+        """Return the most promising network and its forecast gain, given the errors at 0 and ±1."""
+        slopes, curvatures = (more - less) / 2, np.maximum(more + less - 2 * parent, 1e-30)
+        # Where the error is not smooth, a curvature near 0 would promise any gain.
+        curvatures = np.maximum(curvatures, 0.2 * np.median(curvatures))
+        amounts = np.clip(-slopes / curvatures, -20, 20)
+        gains = -amounts * (slopes + amounts * curvatures / 2)
+        best = int(gains.argmax())
+        return self.at(amounts).map(lambda array: array[best : best + 1].copy()), float(gains[best])
+
+
+class _Fit(NamedTuple):
+    """How a network's sources approximate some neurons."""
+
+    sources: Indices
+    weights: Doubles  # (n_neurons, n_sources)
+    means: Doubles  # (n_neurons,), of what remains
+    remainder: Doubles  # (n_neurons,): the deviation of what remains, and never 0
+
+
+def _regress(emitted: Floats, signals: Floats, values: Floats, hidden: Indices) -> _Fit:
+    n_inputs = signals.shape[1]
+    inputs = np.arange(n_inputs if n_inputs <= _MOST_REGRESSED else 0)
+    sources = np.hstack([signals[:, inputs], values[:, hidden]], dtype=np.float64)
+    centred = sources - sources.mean(axis=0)
+    gram = centred.T @ centred
+    ridge = np.diag(_RIDGE * gram.diagonal() + 1e-3)
+    weights = np.linalg.solve(gram + ridge, centred.T @ emitted)
+    rest = emitted - sources @ weights
+    remainder = np.sqrt(rest.var(axis=0) + 0.01 * emitted.var(axis=0) + 1e-3)
+    return _Fit(np.r_[inputs, n_inputs + hidden], weights.T, rest.mean(axis=0), remainder)
+
+
+def _add_to_outputs(genes: Genes, fit: _Fit, amounts: Doubles | Floats) -> None:
+    """Add amounts of shape (n_networks, n_outputs) of each network's fit to its linear outputs."""
+    outputs = slice(-amounts.shape[1], None)
+    amounts = amounts * (genes.activation[:, outputs] == INNER_PRODUCT)
+    genes.weight[:, outputs, fit.sources] += amounts[:, :, None] * fit.weights[:, None]
+    genes.bias[:, outputs] += genes.gain[:, outputs] * amounts * fit.means[:, None]
+
+
+def _draw_neurons(
+    n: int, signals: Floats, n_inputs: int, space: SearchSpace, rng: np.random.Generator
+) -> Genes:
+    """Draw networks of a single neuron from the pool, each tuned to vary over the signals."""
+    n_signals, rules = signals.shape[1], space.rules
+    pairs = rules.pairs[: rules.n_hidden_pairs]
+    is_inner = pairs[:, 0] == INNER_PRODUCT
+    odds = 1 + _INNER_SHARE / (1 - _INNER_SHARE) * is_inner / max(is_inner.mean(), 1e-9)
+    if rules.favoured >= 0:
+        odds[rules.favoured] += odds.sum() / 3
+    odds *= ~is_inner | (pairs[:, 1] != IDENTITY) | (len(pairs) == 1)  # the outputs are linear
+    activation, output = pairs[rng.choice(len(pairs), n, p=odds / odds.sum())].T
+    chance = rng.random((7, n, 1))
+    anchors = signals[rng.integers(len(signals), size=n)] * (chance[0] > _ORIGIN_SHARE)
+
+    genes = blank_genes(n, n_signals, 0, 1)
+    density = np.where(chance[1] < _SPARSE_SHARE, n_inputs ** -chance[2], 1)
+    is_input = np.arange(n_signals) < n_inputs
+    genes.linked[:, 0] = rng.random((n, n_signals)) < np.where(is_input, density, _LATERAL_CHANCE)
+    genes.linked[np.arange(n), 0, rng.integers(n_inputs, size=n)] = True
+    # Extremes, products and distances show what they can do only among weights of like size.
+    weights = rng.normal(size=(n, n_signals))
+    even = np.where(chance[3] < 0.5, 1, np.sign(weights)) * rng.normal(1, 0.2, weights.shape)
+    is_even = (chance[4] < 0.5) & (activation[:, None] != INNER_PRODUCT)
+    weights = np.where(is_even | ACTIVATIONS.reads_extra[activation, None], even, weights)
+    weights /= np.maximum(signals.std(axis=0), 0.05)
+    genes.weight[:, 0] = np.where(activation[:, None] == EUCLIDEAN, anchors, weights)
+    genes.activation[:, 0], genes.centre[:, 0] = activation, anchors
+    genes.gain[:], genes.shape[:] = 1, 0.9
+
+    values = neuron_values(genes, signals[None])[:, :, 0]
+    at_anchor = neuron_values(genes, anchors[:, None])[:, 0]
+    sharpest = np.where(output[:, None] == rules.sine, _HIGHEST_FREQUENCY, _SHARPEST)
+    spread = _SMOOTHEST * (sharpest / _SMOOTHEST) ** chance[5]
+    spread[output == IDENTITY] = 1
+    genes.gain[:] = spread * rng.choice([-1, 1], (n, 1)) / values.std(1, keepdims=True).clip(0.05)
+    genes.bias[:] = -genes.gain * np.where(chance[6] < 0.5, at_anchor, values[:, :1])
+    genes.output[:, 0] = output
+    return genes
