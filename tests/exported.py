@@ -112,6 +112,7 @@ def _evaluate(text, model, X, names):
     for name, fill in re.findall(r"# a missing (\w+) counts as (\S+)", text):
         scope[name] = np.where(gaps[name], float(fill), scope[name])
     text = re.sub(r"\[(\w+) is missing]", r"gaps['\1']", text)
+    text = re.sub(r"\[(\w+) = (-?\d+)]", r"(1.0 * (\1 == \2))", text) if not columns else text
     text = re.sub(
         r"\[(\w+) = (\w+)]", lambda m: f"({m[1]} == {columns[m[1]].categories.index(m[2])})", text
     )

@@ -3,13 +3,14 @@
 import numpy as np
 
 import neurodiverse as nd
-from neurodiverse.problems.agents import Choice, Observations, Range
+from neurodiverse.problems.agents import Choice, Choices, Observations, Range
 from tests.networks import random_genes
 
 _LARGEST = np.finfo(np.float32).max
 ACTIONS = {
     "two": Choice(2, 5),
     "four": Choice(4, -1),
+    "several": Choices(np.array([[3, 2], [2, 4]]), np.int16([[0, 5], [0, -1]])),
     "amounts": Range(
         np.float32([[-0.1, -np.inf, 0], [-_LARGEST, 3, -np.inf]]),
         np.float32([[0.7, np.inf, np.inf], [_LARGEST, 3, 0.2]]),

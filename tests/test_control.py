@@ -355,8 +355,10 @@ SHARED = Countdown()
 @pytest.mark.parametrize(
     ("env", "message"),
     [
-        ("FrozenLake-v1", "FlattenObservation"),
-        (lambda: Countdown(actions=spaces.MultiDiscrete([2, 2])), "Actions must be"),
+        (lambda: Countdown(spaces.Tuple([spaces.Box(0, 1)])), "FlattenObservation"),
+        (lambda: Countdown(spaces.Discrete(5000)), "4,096.*once for each"),
+        (lambda: Countdown(spaces.Discrete(1, start=-1)), r"observation \[0.0\], outside"),
+        (lambda: Countdown(actions=spaces.MultiDiscrete([2, 1])), "Actions must be"),
         (lambda: Countdown(actions=spaces.Box(0, 3, (1,), np.int64)), "Actions must be"),
         (lambda: Countdown(spaces.Box(0, 255, (96, 96, 3))), "4,096"),
         (lambda: SHARED, "new environment"),

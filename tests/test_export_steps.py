@@ -39,12 +39,12 @@ def test_the_rows_of_onnx_are_separate_sequences():
     np.testing.assert_allclose(found, [network.step(X[-1]) for X in sequences], atol=1e-5)
 
 
-@pytest.mark.parametrize("actions", ["two", "four", "amounts"])
+@pytest.mark.parametrize("actions", ["two", "four", "several", "amounts"])
 @pytest.mark.parametrize("recurrent", [False, True])
 def test_a_policy_takes_the_same_actions(actions, recurrent):
     policy = random_policy(ACTIONS[actions], recurrent=recurrent)
     expected = play(policy, episode())
-    assert len(np.unique(expected)) >= getattr(policy.actions, "n", 40)
+    assert len(np.unique(expected)) >= np.max(getattr(policy.actions, "n", 40))
     for run in STEPPING if recurrent else [*STEPPING, run_sympy]:
         assert_agrees(run, policy, episode().reshape(40, 4), expected)
 

@@ -190,6 +190,8 @@ class _Equations(ABC):
         name, _ = self.column(mark.position)
         if mark.role == "category":
             return f"[{name} = {self._quote(column.categories[mark.code])}]"
+        if mark.role == "value":
+            return f"[{name} = {mark.code}]"
         if mark.role == "gap":
             return f"[{name}{self._prose(' is missing')}]"
         return name if mark.role == "column" else self._function(mark.role, name)

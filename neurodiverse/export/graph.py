@@ -7,9 +7,10 @@ does not fit that pattern stays unrolled.
 """
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from neurodiverse.evolution.pruning import drop_idle
 from neurodiverse.export.terms import NEUTRAL, Mark, Term, Value, as_number, is_term, walk
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS, Function
 from neurodiverse.network import OVERFLOW, Floats, Genes, Network, is_present, live_links
-from neurodiverse.problems.agents import Choice
+from neurodiverse.problems.agents import Choice, Observations, Range
 from neurodiverse.problems.policy import Policy
 from neurodiverse.tables import Column
 
@@ -101,7 +102,7 @@ def run_genes(
 def _trace_network(network: Network, detail: Detail) -> Graph:
     inputs = [Term("input", position) for position in range(network.n_inputs)]
     outputs, state = _run_step(network, inputs)
-    graph = _plain_graph(network, outputs, "y", state)
+    graph = _plain_graph(network.n_inputs, outputs, "y", state)
     if network.scaling:  # an output's scale decides how many digits its offset needs
         scales = zip(graph.targets, network.scaling.output_scale, strict=True)
         return graph._replace(targets=[replace(y, scale=scale) for y, scale in scales])
@@ -110,22 +111,36 @@ def _trace_network(network: Network, detail: Detail) -> Graph:
 
 @trace.register
 def _trace_policy(policy: Policy, detail: Detail) -> Graph:
-    scaling = zip(policy.observations.centre.flat, policy.observations.scale.flat, strict=True)
-    inputs = [(Term("input", i) - centre) / scale for i, (centre, scale) in enumerate(scaling)]
-    outputs, state = _run_step(policy.network, inputs)
+    outputs, state = _run_step(policy.network, _observe(policy.observations))
     scores = without_overflow(outputs) if detail == "full" else outputs
-    if isinstance(policy.actions, Choice):
-        actions = [_choose(scores, policy.actions.start)]
-    else:
+    if isinstance(policy.actions, Range):
         rules = zip(map(as_term, scores), policy.actions.table.tolist(), strict=True)
         actions = [(middle + reach * y).clip(low, high) for y, (middle, reach, low, high) in rules]
-    return _plain_graph(policy.network, actions, "action", state)._replace(meaning="actions")
+    else:
+        marked = (Term("mark", y, Mark("score", i)) for i, y in enumerate(scores))
+        parts = [policy.actions] if isinstance(policy.actions, Choice) else policy.actions.parts
+        actions = [_choose(list(islice(marked, part.n_outputs)), part) for part in parts]
+    n_columns = math.prod(policy.observations.shape)
+    return _plain_graph(n_columns, actions, "action", state)._replace(meaning="actions")
 
 
-def _choose(outputs: Sequence[Value], start: int) -> Any:
-    """Return the number of the action that a `Choice` takes: of equals, the first."""
-    scores: list[Any] = [Term("mark", y, Mark("score", i)) for i, y in enumerate(outputs)]
-    if len(scores) == 1:
+def _observe(observations: Observations) -> list[Value]:
+    """Return the inputs of a policy's network."""
+    readings = [Term("input", i) for i in range(math.prod(observations.shape))]
+    if observations.categories:
+        readings = [
+            Term("mark", as_number(readings[i] == value), Mark("value", i, value))
+            for i, part in enumerate(observations.categories.parts)
+            for value in range(part.start, part.start + part.n)
+        ]
+    scaling = zip(readings, observations.centre.flat, observations.scale.flat, strict=True)
+    return [(x - centre) / scale for x, centre, scale in scaling]
+
+
+def _choose(scores: Sequence[Any], choice: Choice) -> Any:
+    """Return the number of the action that is taken: of equals, the first."""
+    start = choice.start
+    if choice.n == 2:
         return np.where(scores[0] > 0, start + 1, start)
     greatest = Term("fold", "maximum", Term("vector", *scores))
     action: Any = start + len(scores) - 1
@@ -134,9 +149,9 @@ def _choose(outputs: Sequence[Value], start: int) -> Any:
     return action
 
 
-def _plain_graph(network: Network, outputs: Sequence[Value], name: str, state: list[Term]) -> Graph:
+def _plain_graph(n_inputs: int, outputs: Sequence[Value], name: str, state: list[Term]) -> Graph:
     names = [name] if len(outputs) == 1 else [f"{name}{i}" for i in range(len(outputs))]
-    columns = [Column(f"x{position}", "number") for position in range(network.n_inputs)]
+    columns = [Column(f"x{position}", "number") for position in range(n_inputs)]
     targets = [Column(name, "number") for name in names]
     return Graph(columns, mark_outputs(outputs), targets, takes_gaps=False, state=state)
 

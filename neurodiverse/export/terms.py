@@ -39,9 +39,9 @@ _serials = itertools.count()
 class Mark(NamedTuple):
     """What a value stands for."""
 
-    role: Literal["column", "category", "gap", "clip", "neuron", "score", "output"] | Field
+    role: Literal["column", "category", "value", "gap", "clip", "neuron", "score", "output"] | Field
     position: int  # of the column, the hidden neuron, the network's output or the model's
-    code: int = 0  # of the category
+    code: int = 0  # of the category; or the value that a discrete observation is compared with
 
     @property
     def is_reading(self) -> bool:

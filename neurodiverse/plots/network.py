@@ -39,7 +39,7 @@ from neurodiverse.plots.style import (
     text_width,
     wrong_type,
 )
-from neurodiverse.problems.agents import Choice, Range
+from neurodiverse.problems.agents import Actions, Choice, Choices, Range
 from neurodiverse.problems.policy import Policy
 
 _LONGEST_NAME = 40
@@ -127,6 +127,12 @@ def _read_model(model: Network | Policy | Estimator) -> tuple[list[Network], lis
         return model.networks_, model.input_names_, model.output_names_
     if isinstance(model, Policy):
         networks, inputs, _ = _read_model(model.network)
+        if categories := model.observations.categories:
+            inputs = [
+                f"x{i} = {part.start + code}"
+                for i, part in enumerate(categories.parts)
+                for code in range(part.n)
+            ]
         return networks, inputs, _action_names(model.actions)
     if not isinstance(model, Network):
         raise wrong_type(model, "a Network, such as result.best, a Policy")
@@ -134,13 +140,20 @@ def _read_model(model: Network | Policy | Estimator) -> tuple[list[Network], lis
     return [model], [f"x{i}" for i in range(model.n_inputs)], outputs
 
 
-def _action_names(actions: Choice | Range) -> list[str]:
+def _action_names(actions: Actions) -> list[str]:
     n = actions.n_outputs
     if isinstance(actions, Range):
         return [f"action{i}" for i in range(n)] if n > 1 else ["action"]
-    if n == 1:
-        return [f"action {actions.start + 1} if positive"]
-    return [f"action {actions.start + i}" for i in range(n)]
+    if isinstance(actions, Choices):
+        parts = enumerate(actions.parts)
+        return [f"action{i} = {name}" for i, part in parts for name in _choice_names(part)]
+    return [f"action {name}" for name in _choice_names(actions)]
+
+
+def _choice_names(choice: Choice) -> list[str]:
+    if choice.n == 2:
+        return [f"{choice.start + 1} if positive"]
+    return [str(choice.start + i) for i in range(choice.n)]
 
 
 def _labels(argument: str, given: Iterable[object] | None, own: list[str]) -> list[str]:

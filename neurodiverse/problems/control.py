@@ -1,42 +1,33 @@
 """Maximising the reward in a Gymnasium environment."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from neurodiverse.checks import check_integer
-from neurodiverse.network import Errors, Network, Population, Scaling
+from neurodiverse.network import Network, Population, Scaling
 from neurodiverse.problems.agents import Episodes, Range, Units
 from neurodiverse.problems.policy import Policy
 from neurodiverse.problems.problem import BlackBox, Samples, Traits, finite_errors
 from neurodiverse.simd import WIDTH
 
 try:
-    import gymnasium
-
     from neurodiverse.problems.environments import (
-        STEPS_WITHOUT_LIMIT,
-        StepCounter,
-        Stock,
-        calibrate,
-        explore,
-        leaves_no_trace,
-        make_vector,
-        makers,
-        random_actions,
-        read_actions,
-        reward_threshold,
+        NativeVectors,
+        PlainEnvironments,
+        open_environments,
     )
+    from neurodiverse.problems.exploration import Explorer, random_actions, slices
 except ImportError as error:
     raise ImportError('Control needs Gymnasium: pip install "neurodiverse[control]"') from error
 
-_PLAIN_AT_ONCE, _VECTOR_AT_ONCE = 64, 1024  # episodes
+_STEPS_WITHOUT_LIMIT = 10_000
 _IGNORES_SEED = (
-    "The environment ignores the seed given to reset. Runs cannot be repeated, and each Control "
-    "scales its observations a little differently, so save the policy and not just its network."
+    "The environment ignores the seed given to reset, or remembers earlier episodes. Runs cannot "
+    "be repeated, and each Control scales its observations a little differently, so save the "
+    "policy and not just its network."
 )
 
 
@@ -45,9 +36,11 @@ class Control(BlackBox):
 
     Parameters
     ----------
-    env : str or callable
-        An id, or a function that makes a new environment each time it is called. Observations must
-        be a ``Box``, and actions ``Discrete`` or a ``Box`` of floats.
+    env : str, callable or gymnasium.vector.VectorEnv
+        An id, or a function that makes a new environment each time it is called; or a vector
+        environment or a pool of envpool, or a function that makes one. Observations must be a
+        ``Box``, ``Discrete``, ``MultiDiscrete``, ``MultiBinary`` or a ``Tuple`` of ``Discrete``,
+        and actions ``Discrete``, ``MultiDiscrete``, ``MultiBinary`` or a ``Box`` of floats.
     max_steps : int, optional
         The most steps in an episode; for an id, it replaces the registered time limit. By default
         that limit holds, or 10,000 steps if there is none.
@@ -73,41 +66,31 @@ class Control(BlackBox):
     noisy = outputs_are_actions = True
     signature_budget, step_budget = (20, 20), 1_000_000
 
-    def __init__(self, env: str | Callable[[], Any], *, max_steps: int | None = None) -> None:
+    def __init__(self, env: Any, *, max_steps: int | None = None) -> None:
         if max_steps is not None:
             check_integer("max_steps", max_steps, 1)
-        make, self._vector_spec = makers(env, max_steps)
-        self._stock = Stock(make)
-        with self._stock.lend(2) as (first, second):
-            if not isinstance(first, gymnasium.Env):
-                raise TypeError(f"The function must return a gymnasium.Env, not {first!r:.100}.")
-            if first.unwrapped is getattr(second, "unwrapped", None):
-                raise ValueError("The function must make a new environment each time.")
-            space, spec = first.action_space, first.spec
-            self._name = spec.id if spec else type(first.unwrapped).__name__
-            own_limit = spec.max_episode_steps if spec else None
-            self._limit = max_steps or own_limit or STEPS_WITHOUT_LIMIT
-            threshold = reward_threshold(first, self._limit, isinstance(env, str))
-        self.target_error = None if threshold is None else -float(threshold)
-        counter = StepCounter(make)
-        stock = Stock(counter)
-        with stock.lend(2) as (first, second):
-            self._actions = read_actions(space)
-            if isinstance(self._actions, Range):
-                self._actions = calibrate(self._actions, counter, self._limit)
-            draws = random_actions(space, self._actions)
-            self._observations, self._trace = explore(first, draws)
-            # A wrapper that normalises, say, would make each episode depend on those before it.
-            stock.reuses = leaves_no_trace(first, second, draws)
-        self._stock = Stock(make, stock.reuses)
-        if not stock.reuses:
-            with stock.lend(1) as (new,):
-                if explore(new, draws)[1] != self._trace:
+        self._envs = envs = open_environments(env, max_steps)
+        self._name, own_limit, threshold = envs.task
+        self._limit = max_steps or own_limit or _STEPS_WITHOUT_LIMIT
+        if threshold is not None and max_steps in (None, own_limit):
+            self.target_error = -float(threshold)
+        explorer = Explorer(envs, self._limit)
+        self._actions = explorer.learn_actions()
+        draws = random_actions(envs.action_space, self._actions)
+        self._observations, self._trace = explorer.learn_observations(draws)
+        if not envs.stock.reuses:
+            with envs.stock.lend(1) as (new,):
+                if explorer.explore(new, draws)[1] != self._trace:
                     self._trace = ""
                     warnings.warn(_IGNORES_SEED, stacklevel=2)
+        self._native = native = NativeVectors.of(envs) if isinstance(env, str) else None
+        if native:
+            with native.lend_plain() as used, native.lend_plain() as new:
+                explorer.random_steps(used, draws, 1)
+                native.reuses = explorer.leaves_no_trace(used, new, draws)
         self.n_inputs, self.n_outputs = self._observations.centre.size, self._actions.n_outputs
-        self.n_setup_steps = counter.n_steps
-        self.is_batched = self._vector_spec is not None
+        self.n_setup_steps = explorer.n_steps
+        self.is_batched = native is not None or not isinstance(envs, PlainEnvironments)
 
     def __repr__(self) -> str:
         return f"<Control: {self._name}, {self.n_inputs} inputs, {self.n_outputs} outputs>"
@@ -146,12 +129,14 @@ class Control(BlackBox):
         Their networks span the declared bounds. The scaling makes them act here as they did there.
         """
         actions, now = self._actions, self._observations
-        if not isinstance(actions, Range) or actions.scale is None:
+        is_plain = isinstance(self._envs, PlainEnvironments)
+        if not is_plain or not isinstance(actions, Range) or actions.scale is None:
             return None
+        explorer, space = Explorer(self._envs, self._limit), self._envs.action_space
         try:
-            with self._stock.lend(2) as (env, other), np.errstate(all="ignore"):
-                then, trace = explore(env, env.action_space)
-                if explore(other, other.action_space)[1] != trace:  # it ignores its seed
+            with self._envs.stock.lend(2) as (env, other), np.errstate(all="ignore"):
+                then, trace = explorer.explore(env, space)
+                if explorer.explore(other, space)[1] != trace:  # it ignores its seed
                     trace = ""
         except (ValueError, OverflowError):  # so no such run can have started
             return None
@@ -165,7 +150,8 @@ class Control(BlackBox):
         ----------
         population : Population
         seeds : sequence of int
-            A vector environment starts all its episodes from one of them.
+            A native vector environment starts all its episodes from one of them, and a pool of
+            envpool takes none.
 
         Returns
         -------
@@ -173,29 +159,20 @@ class Control(BlackBox):
             Minus each episode's total reward. The errors are always finite. Steps and moments
             cover only these episodes, and not what a vector environment does after them.
         """
-        at_once = _PLAIN_AT_ONCE if self._vector_spec is None else _VECTOR_AT_ONCE
+        envs = self._native or self._envs
         totals = np.empty((len(population), len(seeds)))
         steps = np.zeros(len(population), np.intp)
         moments = np.zeros((len(population), 2, self.n_inputs))
         rules = self._observations, self._actions, self._limit
-        for lanes in _slices(len(seeds), WIDTH):
-            for rows in _slices(len(population), at_once // len(seeds[lanes])):
-                episodes = Episodes(population[rows], len(seeds[lanes]), *rules)
-                totals[rows, lanes] = self._play(episodes, seeds[lanes])
+        for lanes in slices(len(seeds), min(WIDTH, envs.capacity)):
+            some = list(seeds[lanes])
+            for rows in slices(len(population), envs.capacity // len(some)):
+                networks = population[rows]
+                episodes = Episodes(networks, len(some), *rules)
+                totals[rows, lanes] = envs.play(episodes, some * len(networks)).reshape(
+                    -1, len(some)
+                )
                 steps[rows] += episodes.n_steps
                 moments[rows] += episodes.moments
         errors = finite_errors(-totals.ravel(), totals.size).reshape(totals.shape)
         return Samples(errors, steps, moments)
-
-    def _play(self, episodes: Episodes, seeds: Sequence[int]) -> Errors:
-        if self._vector_spec is None:
-            with self._stock.lend(len(episodes)) as envs:
-                totals = episodes.play_apart(envs, list(seeds) * len(episodes.n_steps))
-        else:
-            with closing(make_vector(self._vector_spec, len(episodes))) as vector:
-                totals = episodes.play_together(vector, seeds[0])
-        return totals.reshape(-1, len(seeds))
-
-
-def _slices(n: int, step: int) -> list[slice]:
-    return [slice(start, start + step) for start in range(0, n, step)]

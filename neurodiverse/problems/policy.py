@@ -9,7 +9,15 @@ from numpy.typing import ArrayLike
 from neurodiverse.checks import as_row
 from neurodiverse.network import Network
 from neurodiverse.pickling import PickledAsFile
-from neurodiverse.problems.agents import Choice, Observations, Range, act, blank_agents, wrap
+from neurodiverse.problems.agents import (
+    Actions,
+    Choice,
+    Observations,
+    act,
+    actions_of,
+    blank_agents,
+    wrap,
+)
 
 
 class Policy(PickledAsFile):
@@ -22,24 +30,23 @@ class Policy(PickledAsFile):
     ----------
     network : Network
     observations : Observations
-    actions : Choice or Range
+    actions : Choice, Choices or Range
     """
 
-    def __init__(
-        self, network: Network, observations: Observations, actions: Choice | Range
-    ) -> None:
+    def __init__(self, network: Network, observations: Observations, actions: Actions) -> None:
+        if (values := observations.categories) and values.n.sum() != observations.centre.size:
+            raise ValueError("The observations need a centre and a scale for each of their values.")
         wanted = observations.centre.size, actions.n_outputs
         if (network.n_inputs, network.n_outputs) != wanted:
             raise ValueError(f"The policy needs {wanted} inputs and outputs, unlike {network}.")
         self.network, self.observations, self.actions = network, observations, actions
         self._agents = blank_agents(network, 1, observations, actions)
-        self._parcel, self._shape = wrap(self._agents), observations.centre.shape
+        self._parcel, self._shape = wrap(self._agents), observations.shape
         self._observation = self._agents.observations.reshape(self._shape)
         self._lock = threading.Lock()  # all callers share the arrays
         self._choice = self._agents.choices.item if isinstance(actions, Choice) else None
-        if isinstance(actions, Range):
-            self._amounts = self._agents.amounts.reshape(actions.low.shape)
-            self._dtype = actions.low.dtype
+        taken, self._dtype = actions_of(self._agents, actions)
+        self._action = taken[0, ...]
 
     def reset(self) -> None:
         """Forget the episode so far."""
@@ -54,10 +61,11 @@ class Policy(PickledAsFile):
             except (TypeError, ValueError):
                 seen = np.empty(0)
             if seen.shape == self._shape and act(self._parcel):
-                return self._choice() if self._choice else self._amounts.astype(self._dtype)
-        raise ValueError(
-            f"Expected finite numbers of shape {self._shape}, not {observation!r:.200}."
-        )
+                return self._choice() if self._choice else self._action.astype(self._dtype)
+        kind = "finite numbers"
+        if values := self.observations.categories:
+            kind = f"whole numbers from {values.start} to {values.start + values.n - 1}"
+        raise ValueError(f"Expected {kind} of shape {self._shape}, not {observation!r:.200}.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Policy, (self.network, self.observations, self.actions)

@@ -127,7 +127,7 @@ class Simulator(BlackBox):
     def identity(self) -> str:
         """Return what a checkpoint knows this problem by: its code, constants and settings."""
         actions = self._units.actions
-        rule = actions.n if isinstance(actions, Choice) else actions.table.tolist()
+        rule = actions.table.tolist() if isinstance(actions, Range) else actions.n
         return f"{self._dynamics.digest()} {rule} {self.max_steps}"
 
     def play(self, population: Population, seeds: Sequence[int]) -> Samples:

@@ -26,7 +26,7 @@ from neurodiverse.evolution.records import (
 )
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS, REGISTRIES
 from neurodiverse.network import Floats, Genes, Network, blank_genes, live_links, used_slots
-from neurodiverse.problems.agents import Choice, Doubles, Observations, Range
+from neurodiverse.problems.agents import Choice, Choices, Doubles, Observations, Range
 from neurodiverse.problems.policy import Policy
 
 _MAX_LINKS = 500_000_000  # possible links in a file's networks: 4.5 GB, at 9 bytes each
@@ -36,6 +36,7 @@ _NUMERIC_GENES = "gain", "bias", "shape", "weight", "centre"
 _Single = Annotated[float, Field(gt=-_OVERFLOW, lt=_OVERFLOW)]
 _Singles = Annotated[list[_Single], Field(fail_fast=True)]
 _Shape = Annotated[tuple[Size, ...], Field(max_length=32)]
+_Start = Annotated[int, Field(gt=-(2**62), lt=2**62)]
 
 
 class _UserFunction(Record):
@@ -227,25 +228,50 @@ class NetworkFile(ModelFile):
         return restore_networks([self.network])[0]
 
 
+class _Choices(Record):
+    kind: Literal["choices"]
+    shape: _Shape
+    dtype: Literal["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+    n: Some[Size]
+    start: Some[_Start]
+
+    @staticmethod
+    def store(values: Choices) -> Stored:
+        arrays = {name: array.ravel().tolist() for name, array in vars(values).items()}
+        layout = {"shape": values.n.shape, "dtype": values.start.dtype.name}
+        return {"kind": "choices"} | layout | arrays
+
+    def restore(self) -> Choices:
+        n, start = _shaped("n", self.n, self.shape), _shaped("start", self.start, self.shape)
+        limits = np.iinfo(self.dtype)
+        fits = limits.min <= int(start.min()) and int((start + n).max()) - 1 <= limits.max
+        require(fits, f"the choices must be numbers of the dtype {self.dtype}")
+        return Choices(n.astype(np.int64), start.astype(self.dtype))
+
+
 class _Observations(Record):
     shape: _Shape
     centre: Some[float]
     scale: Some[Annotated[float, Field(gt=0)]]
+    categories: _Choices | None = None
 
     @staticmethod
     def store(observations: Observations) -> Stored:
-        arrays = {name: array.ravel().tolist() for name, array in vars(observations).items()}
-        return {"shape": observations.centre.shape} | arrays
+        centre, scale, values = observations.centre, observations.scale, observations.categories
+        arrays = {"centre": centre.ravel().tolist(), "scale": scale.ravel().tolist()}
+        categories = {"categories": _Choices.store(values)} if values else {}
+        return {"shape": centre.shape} | arrays | categories
 
     def restore(self) -> Observations:
         centre = _shaped("centre", self.centre, self.shape)
-        return Observations(centre, _shaped("scale", self.scale, self.shape))
+        categories = self.categories.restore() if self.categories else None
+        return Observations(centre, _shaped("scale", self.scale, self.shape), categories)
 
 
 class _Choice(Record):
     kind: Literal["choice"]
     n: Annotated[Size, Field(ge=2)]
-    start: Annotated[int, Field(gt=-(2**62), lt=2**62)]
+    start: _Start
 
     @staticmethod
     def store(actions: Choice) -> Stored:
@@ -294,18 +320,19 @@ class PolicyFile(ModelFile):
 
     kind: Literal["policy"]
     observations: _Observations
-    actions: Annotated[_Choice | _Range, Field(discriminator="kind")]
+    actions: Annotated[_Choice | _Choices | _Range, Field(discriminator="kind")]
     network: NetworkRecord
 
     @staticmethod
     def store(policy: Policy, whole: bool = False) -> Stored:
         """Return the body."""
-        rule = policy.actions
+        records: dict[type, Any] = {Choice: _Choice, Choices: _Choices, Range: _Range}
+        record = next(records[kind] for kind in records if isinstance(policy.actions, kind))
         return {
             "kind": "policy",
             **store_functions([policy.network], whole),
             "observations": _Observations.store(policy.observations),
-            "actions": _Choice.store(rule) if isinstance(rule, Choice) else _Range.store(rule),
+            "actions": record.store(policy.actions),
             "network": NetworkRecord.store(policy.network, whole),
         }
 

@@ -25,7 +25,7 @@ Parcel = NDArray[np.uint64]
 which is longer than a small network's step, so it is unpacked only once."""
 
 _Contents = TypeVar("_Contents")
-_PARCEL_WORDS = 256
+_PARCEL_WORDS = 320
 
 
 @intrinsic
