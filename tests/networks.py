@@ -40,3 +40,13 @@ def dense_layer(rng, n_inputs, n_hidden):
     genes.activation[:] = ACTIVATIONS.number("inner_product")
     genes.output[:] = OUTPUTS.number("tanh")
     return genes
+
+
+def same_run(first, second):
+    """Tell whether two results have the same networks, errors, history and cost."""
+    return (
+        same_genes(first.population, second.population)
+        and np.array_equal(first.errors, second.errors)
+        and list(first.logbook) == list(second.logbook)
+        and (first.n_evaluations, first.n_steps) == (second.n_evaluations, second.n_steps)
+    )

@@ -15,7 +15,7 @@ import neurodiverse as nd
 from neurodiverse.evolution import checkpoint
 from neurodiverse.evolution.checkpoint import Snapshot
 from neurodiverse.storage import canonical, write_document
-from tests.networks import same_genes
+from tests.networks import same_run
 
 ROOT = Path(__file__).parents[1]
 X = np.arange(60).reshape(30, 2) % 7 / 4 - 0.75
@@ -33,14 +33,21 @@ def run(path=None, problem=None, **changes):
     return nd.evolve(problem or nd.Supervised(X, Y), checkpoint=path, **SMALL | changes)
 
 
-def long_run(path, **changes):
-    return run(path, **{"condition": GROWING, "generations": 300} | changes)
+def noisy_miss(population, seed):
+    rows = np.random.default_rng(seed).integers(len(X), size=8)
+    return np.abs(population.predict(X[rows])[:, :, 0] - Y[rows]).mean(axis=1)
+
+
+def long_run(path, kind, **changes):
+    settings = {"condition": GROWING, "generations": 300, "population_size": 36}
+    if kind == "noisy":
+        settings["problem"] = nd.Objective(noisy_miss, 2, 1, vectorized=True)
+    return run(path, strategy="genetic" if kind == "genetic" else None, **settings | changes)
 
 
 def assert_same(found, wanted):
-    assert same_genes(found.population, wanted.population)
-    assert np.array_equal(found.errors, wanted.errors)
-    assert (found.logbook, found.logbook.header) == (wanted.logbook, wanted.logbook.header)
+    assert same_run(found, wanted)
+    assert found.logbook.header == wanted.logbook.header
     assert found.space == wanted.space
     assert found.rng.random() == wanted.rng.random()
 
@@ -79,16 +86,19 @@ class Named(Own):
         return f"target {self.target}"
 
 
-def kill_until_done(path):
+def kill_until_done(path, kind):
     """Fork each attempt from this process, so that only the first has to load the kernels."""
-    long_run(path.with_name("warm"), generations=2)
+    path = Path(path)
+    long_run(path.with_name("warm"), kind, generations=2)
     path.with_name("warm").unlink()
     rng = np.random.default_rng(0)
     while True:
         ready, announce = os.pipe()
         if not (child := os.fork()):
             long_run(
-                path, callbacks=[lambda _, to=announce: os.write(to, b".") and time.sleep(2e-3)]
+                path,
+                kind,
+                callbacks=[lambda _, to=announce: os.write(to, b".") and time.sleep(2e-3)],
             )
             os._exit(0)
         os.close(announce)
@@ -103,14 +113,15 @@ def kill_until_done(path):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and SIGKILL")
-def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(path):
-    unbroken = long_run(None)
-    code = "import sys, tests.test_checkpoint as t; t.kill_until_done(t.Path(sys.argv[1]))"
-    killed_at = subprocess.check_output([sys.executable, "-c", code, path], cwd=ROOT).split()
+@pytest.mark.parametrize("kind", ["exact", "noisy", "genetic"])
+def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(path, kind):
+    unbroken = long_run(None, kind)
+    code = "import sys, tests.test_checkpoint as t; t.kill_until_done(*sys.argv[1:])"
+    killed_at = subprocess.check_output([sys.executable, "-c", code, path, kind], cwd=ROOT).split()
     assert len(killed_at) >= 3
     assert list(path.parent.iterdir()) == [path]
     assert stored_generation(path) == 300
-    resumed = long_run(path)
+    resumed = long_run(path, kind)
     assert_same(resumed, unbroken)
     assert len(set(resumed.logbook.select("pool"))) > 5
     np.testing.assert_equal(vars(resumed.signature), vars(unbroken.signature))
@@ -121,6 +132,8 @@ def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(path):
     [
         lambda: {"condition": "DSI-S"},
         lambda: {"refine": True},
+        lambda: {"strategy": "genetic"},
+        lambda: {"recurrent": True, "population_size": 50},
         lambda: {"toolbox": gaussian(0.3)},
         lambda: {"toolbox": toolbox("mutate", spawning)},
         lambda: {"random_state": np.random.RandomState(1)},
@@ -151,6 +164,7 @@ def test_the_callers_generator_ends_where_an_unbroken_run_leaves_it(path):
         ({"min_hidden": 2, "max_hidden": 3}, "min_hidden was 1, not 2; max_hidden was 2, not 3"),
         ({"refine": True}, "refine was False, not True"),
         ({"functions": "thesis"}, "functions was"),
+        ({"strategy": "genetic"}, "strategy was lineages.*, not genetic"),
         ({"random_state": 1}, "random_state differs"),
         ({"toolbox": toolbox("select", size=2)}, r"select was the default, not .*\(size=2\)"),
         ({"problem": nd.Supervised(X, np.append(Y[:-1], 9))}, "the problem's data differs"),
@@ -282,7 +296,7 @@ def test_several_objectives_and_a_callbacks_numbers_are_kept():
     state = run(callbacks=[lambda state: state.logbook[-1].update(test=np.float32("inf"))])
     state.errors = np.column_stack([state.errors, state.population.n_hidden])
     restored = Snapshot.model_validate_json(canonical(Snapshot.store({}, state, [])))
-    assert_same(restored.restore(state.space, []), state)
+    assert_same(restored.restore(state.space), state)
 
 
 def test_a_checkpoint_of_format_1_always_resumes(path):
@@ -293,6 +307,13 @@ def test_a_checkpoint_of_format_1_always_resumes(path):
     errors = ((stored.population.predict(X)[:, :, 0] - Y) ** 2).mean(axis=1)
     np.testing.assert_allclose(stored.errors, errors, rtol=1e-3)
     assert run(path, **settings, generations=20).logbook[:13] == stored.logbook
+
+
+def test_a_genetic_run_continues_as_one_unless_another_strategy_is_asked_for(path):
+    run(path, strategy="genetic")
+    assert_same(run(path, generations=9), run(strategy="genetic", generations=9))
+    with pytest.raises(ValueError, match=r"strategy was genetic.*, not lineages"):
+        run(path, strategy="lineages")
 
 
 def test_a_private_file_stays_private(problem, tmp_path):

@@ -1,5 +1,7 @@
 """Ask and tell, relative errors, and emitters and archives of one's own."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +11,7 @@ import neurodiverse as nd
 from neurodiverse.evolution.genetic import GeneticEmitter
 from neurodiverse.evolution.state import Archive, Emitter, Scored
 from neurodiverse.problems import WORST
-from tests.networks import same_genes
+from tests.networks import same_genes, same_run
 
 X = np.linspace(-2, 2, 20)[:, None]
 SMALL = {"population_size": 24, "random_state": 0}
@@ -31,17 +33,11 @@ def play(search, generations, loss=miss):
     return search.result
 
 
-def assert_same(first, second):
-    assert same_genes(first.population, second.population)
-    np.testing.assert_array_equal(first.errors, second.errors)
-    assert list(first.logbook) == list(second.logbook)
-
-
 @pytest.mark.parametrize("condition", ["All", "RBFI", "JSI-FB", "DSI-S"])
 def test_ask_and_tell_give_the_run_that_evolve_gives(problem, signature, condition):
-    settings = SMALL | {"condition": condition, "signature": signature}
+    settings = SMALL | {"strategy": "genetic", "condition": condition, "signature": signature}
     own = play(nd.Search(3, 1, relative=False, **settings), 25, problem.evaluate)
-    assert_same(own, nd.evolve(problem, generations=25, **settings))
+    assert same_run(own, nd.evolve(problem, generations=25, **settings))
 
 
 @pytest.mark.parametrize("relative", [None, False, True])
@@ -92,7 +88,7 @@ def test_a_wrong_tell_is_refused_and_loses_nothing(errors, message, relative):
     with pytest.raises(ValueError, match=message):
         search.tell(errors)
     assert search.ask() is population
-    assert_same(play(search, 5), play(careful, 5))
+    assert same_run(play(search, 5), play(careful, 5))
 
 
 def test_a_result_says_when_it_has_nothing_yet():
@@ -160,7 +156,7 @@ def test_an_objective_notices_a_round_robin(settings):
 @pytest.mark.parametrize("relative", [None, True])
 def test_workers_do_not_split_a_tournament(relative):
     problem = nd.Objective(round_robin, 1, 1, vectorized=True, relative=relative)
-    assert_same(*(nd.evolve(problem, generations=4, n_jobs=n, **SMALL) for n in (1, 2)))
+    assert same_run(*(nd.evolve(problem, generations=4, n_jobs=n, **SMALL) for n in (1, 2)))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -207,7 +203,7 @@ def test_a_checkpoint_continues_after_any_tell(tmp_path, loss, condition):
         search = nd.Search(1, 1, checkpoint=tmp_path / "run.json", **settings)
         play(search, generations, loss)
         search.ask()  # never told
-    assert_same(search.result, play(nd.Search(1, 1, **settings), 12, loss))
+    assert same_run(search.result, play(nd.Search(1, 1, **settings), 12, loss))
     assert nd.Search(1, 1, checkpoint=tmp_path / "run.json", **settings).result.generation == 12
     with pytest.raises(ValueError, match="relative was None, not True"):
         nd.Search(1, 1, checkpoint=tmp_path / "run.json", relative=True, **settings)
@@ -243,16 +239,73 @@ class BestOfEachSize(Archive):
 
 def test_a_new_emitter_and_archive_need_no_other_change(problem, tmp_path):
     archives = []
-    toolbox = nd.default_toolbox()
-    toolbox.register("emitters", lambda toolbox: [GeneticEmitter(toolbox), HillClimber()])
-    toolbox.register("archive", lambda *_: archives.append(BestOfEachSize()) or archives[-1])
-    settings = SMALL | {"toolbox": toolbox}
+
+    def strategy(settings, run):
+        archives.append(BestOfEachSize())
+        return archives[-1], [GeneticEmitter(settings.toolbox), HillClimber()]
+
+    settings = SMALL | {"strategy": strategy}
     nd.evolve(problem, generations=7, checkpoint=tmp_path / "run.json", **settings)
     resumed = nd.evolve(problem, generations=20, checkpoint=tmp_path / "run.json", **settings)
     assert archives[-1].state == {"n_seen": 21 * 24}
-    assert_same(resumed, nd.evolve(problem, generations=20, **settings))
+    assert same_run(resumed, nd.evolve(problem, generations=20, **settings))
     assert len(set(resumed.population.n_hidden)) == len(resumed.population) > 1
     np.testing.assert_array_equal(resumed.errors, problem.evaluate(resumed.population))
+
+
+@pytest.mark.parametrize(
+    ("strategy", "message"),
+    [
+        ("cma", "Unknown strategy"),
+        (lambda settings, run: None, "must return an Archive and a list of Emitters"),
+        (lambda settings, run: (BestOfEachSize(), []), "must return an Archive"),
+        (lambda settings, run: (BestOfEachSize(), HillClimber()), "must return an Archive"),
+    ],
+)
+def test_a_wrong_strategy_is_refused(problem, strategy, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        nd.evolve(problem, strategy=strategy, **SMALL)
+
+
+@pytest.mark.parametrize("failing_call", [0, 1, 3])
+def test_a_tell_that_fails_in_your_own_code_can_be_repeated(failing_call):
+    def search(failures):
+        class Fragile(BestOfEachSize):
+            def add(self, members, children, rng):
+                if next(failures, False):
+                    raise KeyboardInterrupt
+                return super().add(members, children, rng)
+
+        return nd.Search(1, 1, strategy=lambda *_: (Fragile(), [HillClimber()]), **SMALL)
+
+    broken = search(iter([False] * failing_call + [True]))
+    with pytest.raises(KeyboardInterrupt):
+        play(broken, 8)
+    assert same_run(play(broken, 8), play(search(iter([])), 8))
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+@pytest.mark.parametrize("failing_call", [0, 1, 4])
+def test_a_batch_that_wholly_fails_hides_no_objective(failing_call, noisy):
+    calls = itertools.count()
+
+    def loss(population):
+        if next(calls) == failing_call:
+            return np.full(len(population), np.nan)
+        return miss(population), population.n_hidden
+
+    problem = nd.Objective(loss, 1, 1, vectorized=True, noisy=noisy, relative=False)
+    result = nd.evolve(problem, generations=8, population_size=40, random_state=0)
+    assert result.errors.shape == (40, 2)
+    np.testing.assert_allclose(result.front_errors[:, 0], miss(result.front))
+    calls, search = itertools.count(), nd.Search(1, 1, relative=False, **SMALL)
+    assert play(search, 8, lambda p: np.transpose(loss(p))).errors.shape == (24, 2)
+
+
+@pytest.mark.parametrize("loss", [round_robin, lambda p: (miss(p), p.n_hidden)])
+def test_errors_that_need_the_genetic_strategy_get_a_whole_first_generation(loss):
+    result = nd.evolve(nd.Objective(loss, 1, 1, vectorized=True), generations=0, random_state=0)
+    assert len(result.population) == 150
 
 
 @given(st.integers(0, 2), st.booleans(), st.booleans(), st.integers(0, 1000))

@@ -150,6 +150,8 @@ class Checkpoint:
     ----------
     found : Result or None
         The run that the file held.
+    states : list of dict
+        Those of its components. A file of format 1 has none.
     settings : Settings
         Those given, but with the genetic strategy if that is the file's and none was asked for.
     """
@@ -157,7 +159,7 @@ class Checkpoint:
     def __init__(self, path: str | os.PathLike[str], settings: Settings) -> None:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"checkpoint must be the path of a file, not {path!r}.")
-        self._path, self._states = Path(path).absolute(), list[dict[str, Any]]()
+        self._path, self.states = Path(path).absolute(), list[dict[str, Any]]()
         self.settings, self._spelled = settings, _spell_settings(settings)
         self._due = -math.inf
         self.found = self._read() if self._path.exists() else None
@@ -169,9 +171,9 @@ class Checkpoint:
 
     def restore(self, components: Sequence[Component]) -> None:
         """Give the components of the run that was found their stored states."""
-        if self._states and len(self._states) != len(components):
+        if self.states and len(self.states) != len(components):
             raise self._other_run("it has another number of emitters")
-        for component, state in zip(components, self._states, strict=False):
+        for component, state in zip(components, self.states, strict=False):
             component.state = state
 
     def write(self, run: Result, components: Sequence[Component]) -> None:
@@ -220,7 +222,7 @@ class Checkpoint:
             raise self._other_run("; ".join(differences))
         with refusing(unreadable):
             run = snapshot.restore(self.settings.space)
-            self._states = [state.restore(run.space) for state in snapshot.components or []]
+            self.states = [state.restore(run.space) for state in snapshot.components or []]
         if self._scores_differ(run):
             raise self._other_run("the problem gives its networks other errors than it did")
         return run

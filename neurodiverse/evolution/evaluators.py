@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from neurodiverse.checks import count_workers
+from neurodiverse.evolution.budget import Budget
 from neurodiverse.evolution.racing import (
     FEWEST_CALLS,
     FEWEST_SAMPLES,
@@ -20,6 +22,7 @@ from neurodiverse.evolution.racing import (
 )
 from neurodiverse.evolution.selection import best_first
 from neurodiverse.evolution.state import Request, Result, Scored, Scores, view_of
+from neurodiverse.jit import CLOCK
 from neurodiverse.network import Errors, Population, take_from_both
 from neurodiverse.parallel import Workers
 from neurodiverse.problems import BlackBox, Samples, Traits, draw_seeds, finite_errors, matched
@@ -32,6 +35,8 @@ SLIGHT_CHANGE = 1e-4
 """The share by which rounding in a user's code may change an error."""
 
 _PARTS_PER_WORKER = 2  # of a black box's work, so that one slow part keeps no worker waiting
+_QUICK = 1.5e-3  # seconds of work, below which waking a thread costs more than it saves
+_REMEMBERED = 8  # calls; the quickest counts, so that a busy machine does not make work seem slow
 _ROUNDING = 3e-7  # of a float32 sum, whose order may depend on the batch
 _PROBED = 4  # networks of the first generation that are scored twice
 _RACING_MEMBERS = 8  # one parent in so many races again; the others leave
@@ -54,6 +59,10 @@ class Evaluator:
     workers : Workers, optional
         Threads, which each get a part of the population.
     takes_limit : bool, default False
+    budget : Budget, optional
+        It is charged for every score, and may end a call with `BudgetSpentError`.
+    is_divisible : bool, default True
+        Whether networks get the same errors when they are scored apart.
     """
 
     def __init__(
@@ -62,9 +71,13 @@ class Evaluator:
         refine: Refiner | None = None,
         workers: Workers | None = None,
         takes_limit: bool = False,
+        budget: Budget | None = None,
+        is_divisible: bool = True,
     ) -> None:
         self._evaluate, self._refine, self._takes_limit = evaluate, refine, takes_limit
-        self._workers = workers or Workers(1)
+        self._workers, self.budget = workers or Workers(1), budget or Budget()
+        self._is_divisible, self._parts_per_worker, self._quick = is_divisible, 1, _QUICK
+        self._paces = deque[float](maxlen=_REMEMBERED)  # the seconds that an evaluation took
 
     def score(self, networks: Population, run: Result, request: Request) -> Scores:
         """Score a run's next networks."""
@@ -75,31 +88,45 @@ class Evaluator:
                 self._refine(part)
             return finite_errors(self._evaluate(part, *limit), len(part))
 
-        return self._scores(score_part, networks)
+        errors = np.concatenate(matched(self._in_parts(score_part, networks)))
+        return Scores(Scored(networks, errors))
 
-    def score_once(self, networks: Population, rng: np.random.Generator) -> Scores:
+    def score_once(self, networks: Population, rng: np.random.Generator) -> Scored:
         """Score networks as they are, for a signature."""
-        return self._scores(lambda part: finite_errors(self._evaluate(part), len(part)), networks)
+        parts = self._in_parts(lambda one: finite_errors(self._evaluate(one), len(one)), networks)
+        return Scored(networks, np.concatenate(matched(parts)))
 
     def has_reached(self, run: Result, target: float) -> bool:
         """Tell whether the best network's error is at or below a target."""
         return run.error <= target
 
-    def _scores(self, score: Callable[[Population], Errors], networks: Population) -> Scores:
-        errors = np.concatenate(matched(self._in_parts(score, networks)))
-        return Scores(Scored(networks, errors), len(networks))
-
     def _in_parts(
-        self, work: Callable[[Population], Value], networks: Population, n_each: int = 1
+        self,
+        work: Callable[[Population], Value],
+        networks: Population,
+        n_samples: int = 1,
+        together: bool = False,
     ) -> list[Value]:
-        """Share a population among the workers, each of which gets up to `n_each` parts."""
-        n_parts = min(n_each * self._workers.count, len(networks))
-        if self._workers.count == 1 or n_parts == 1:
-            return [work(networks)]
-        edges = [len(networks) * part // n_parts for part in range(n_parts + 1)]
-        return self._workers.run(
-            [partial(work, view_of(networks, *ends)) for ends in pairwise(edges)]
-        )
+        """Work on a population within the budget: in several rounds if time is running out."""
+        budget, is_whole = self.budget, together or not self._is_divisible
+        values: list[Value] = []
+        start = 0
+        while n := len(networks) - start:
+            budget.require(n * n_samples)
+            seconds = min(self._paces, default=0) * n_samples
+            n_parts = self._parts_per_worker * self._workers.count
+            if not is_whole and 0 < (share := budget.seconds_left / 2) < n * seconds:
+                n = min(n, max(n_parts, int(share / seconds)))
+            if is_whole or self._workers.count == 1 or 0 < n * seconds < self._quick:
+                n_parts = 1
+            n_parts, began = min(n_parts, n), CLOCK.now()
+            edges = [start + n * part // n_parts for part in range(n_parts + 1)]
+            jobs = [partial(work, view_of(networks, *ends)) for ends in pairwise(edges)]
+            values += self._workers.run(jobs) if n_parts > 1 else [jobs[0]()]
+            self._paces.append((CLOCK.now() - began) / (n * n_samples))
+            budget.n_evaluations += n * n_samples
+            start += n
+        return values
 
 
 class BlackBoxEvaluator(Evaluator):
@@ -109,58 +136,57 @@ class BlackBoxEvaluator(Evaluator):
     with the survivors. Either way no score is carried over, so no luck is.
     """
 
-    def __init__(self, problem: BlackBox, refine: Refiner | None, workers: Workers) -> None:
-        super().__init__(problem.evaluate, refine, workers)
-        self._problem, self._n_evaluations, self._n_steps = problem, 0, 0
+    def __init__(
+        self, problem: BlackBox, refine: Refiner | None, workers: Workers, budget: Budget | None
+    ) -> None:
+        super().__init__(problem.evaluate, refine, workers, False, budget, not problem.is_batched)
+        self._problem, self._parts_per_worker = problem, _PARTS_PER_WORKER
+        self._objectives: tuple[int, ...] = ()  # their number, once several have been seen
+        if not problem.releases_gil:  # a user's code must run where `n_jobs` says, however quick
+            self._quick = 0.0
 
     def score(self, networks: Population, run: Result, request: Request) -> Scores:
         """Score a run's next networks, and any of its members that must be scored again."""
-        self._n_evaluations = self._n_steps = 0
         if self._refine:
             self._refine(networks)
-        scores = self._score(networks, run, request)
-        return scores._replace(n_evaluations=self._n_evaluations, n_steps=self._n_steps)
+        noisy, may_be_relative = self._problem.noisy, self._problem.relative is None
+        if run.is_relative:
+            return Scores(self.score_once(networks, run.rng, together=may_be_relative))
+        scored = None
+        if noisy or run.is_noisy:
+            is_due = may_be_relative and not len(run.errors)
+        else:
+            scored = self.score_once(networks, run.rng)
+            if not request.starts_generation or self._is_steady(scored, run):
+                return Scores(scored)
+            is_due = may_be_relative
 
-    def score_once(self, networks: Population, rng: np.random.Generator) -> Scores:
-        """Score networks on one new sample."""
-        self._n_steps = 0
-        return Scores(self._once(networks, rng), len(networks), self._n_steps)
+        n = len(networks)
+        if is_due and (noisy is False or self._is_relative(networks, run)):
+            everyone = Population([networks, run.population[: math.ceil(n / _RACING_MEMBERS)]])
+            errors = self.score_once(everyone, run.rng, together=True).errors
+            return Scores(Scored(networks, errors[:n]), errors[n:], is_relative=True)
+        if request.handles_noise:
+            scored = scored or self.score_once(networks, run.rng)
+            if scored.errors.ndim == 1:
+                return Scores(scored, is_noisy=True)
+        errors = self._race(networks, run)
+        return Scores(Scored(networks, errors[:n]), errors[n:], is_noisy=True)
+
+    def score_once(
+        self, networks: Population, rng: np.random.Generator, together: bool = False
+    ) -> Scored:
+        """Score networks on one new sample; if `together`, in one call."""
+        samples = self._play(networks, draw_seeds(1, rng), together)
+        return Scored(networks, samples.errors[:, 0], *samples[1:])
 
     def has_reached(self, run: Result, target: float) -> bool:
         """Tell whether new samples leave no doubt that the best network reaches a target."""
         if run.error > target or run.is_relative or self._problem.noisy is False:
             return run.error <= target
-        self._n_evaluations = self._n_steps = 0
         least = 32 if run.is_noisy else 8
-        is_sure = is_surely_within(self._sample, run.population[:1], target, least, _aside(run.rng))
-        run.n_evaluations += self._n_evaluations
-        run.n_steps += self._n_steps
-        return is_sure
-
-    def _score(self, children: Population, run: Result, request: Request) -> Scores:
-        noisy, may_be_relative = self._problem.noisy, self._problem.relative is None
-        if run.is_relative:
-            return Scores(self._once(children, run.rng, together=may_be_relative), 0)
-        scored = None
-        if noisy or run.is_noisy:
-            is_due = may_be_relative and not len(run.errors)
-        else:
-            scored = self._once(children, run.rng)
-            if not request.starts_generation or self._is_steady(scored, run):
-                return Scores(scored, 0)
-            is_due = may_be_relative
-
-        n = len(children)
-        if is_due and (noisy is False or self._is_relative(children, run)):
-            everyone = Population([children, run.population[: math.ceil(n / _RACING_MEMBERS)]])
-            errors = self._once(everyone, run.rng, together=True).errors
-            return Scores(Scored(children, errors[:n]), 0, 0, errors[n:], is_relative=True)
-        if request.handles_noise:
-            scored = scored or self._once(children, run.rng)
-            if scored.errors.ndim == 1:
-                return Scores(scored, 0, is_noisy=True)
-        errors = self._race(children, run)
-        return Scores(Scored(children, errors[:n]), 0, 0, errors[n:], is_noisy=True)
+        self.budget.begin_batch(run, least)
+        return is_surely_within(self._sample, run.population[:1], target, least, _aside(run.rng))
 
     def _is_steady(self, children: Scored, run: Result) -> bool:
         """Score the leaders again, and tell whether nothing changed."""
@@ -171,14 +197,14 @@ class BlackBoxEvaluator(Evaluator):
             n_leaders, rng, tolerance = _PROBED, _aside(run.rng), SLIGHT_CHANGE
         errors = np.concatenate(matched([children.errors, run.errors]))
         leaders = best_first(errors)[:n_leaders]
-        again = self._once(take_from_both(children.population, run.population, leaders), rng)
+        again = self.score_once(take_from_both(children.population, run.population, leaders), rng)
         return is_unchanged(again.errors, errors[leaders], tolerance)
 
     def _is_relative(self, networks: Population, run: Result) -> bool:
         """Tell whether the leaders score otherwise among themselves, beyond any noise."""
 
         def score(some: Population, rng: np.random.Generator) -> Errors:
-            return self._once(some, rng, together=True).errors
+            return self.score_once(some, rng, together=True).errors
 
         rng = _aside(run.rng)
         leaders = best_first(score(networks, rng))[: max(2, len(networks) // 4)]
@@ -194,7 +220,7 @@ class BlackBoxEvaluator(Evaluator):
 
     def _race(self, children: Population, run: Result) -> Errors:
         rng, is_batched = run.rng, self._problem.is_batched
-        if not len(run.errors) or run.errors.ndim == 2:
+        if not len(run.errors) or run.errors.ndim == 2 or self._objectives:
             members, seeds = run.population, draw_seeds(1, rng)
         else:
             members = run.population[: math.ceil(len(children) / _RACING_MEMBERS)]
@@ -208,41 +234,42 @@ class BlackBoxEvaluator(Evaluator):
         errors = race(self._sample, networks, seeds, n_exempt, rounds, rng)
         return np.roll(errors, -len(members), axis=0)
 
-    def _once(
-        self, networks: Population, rng: np.random.Generator, together: bool = False
-    ) -> Scored:
-        samples = self._play(networks, draw_seeds(1, rng), together)
-        return Scored(networks, samples.errors[:, 0], *samples[1:])
-
     def _sample(self, networks: Population, seeds: Sequence[int]) -> Errors:
         return self._play(networks, seeds).errors
 
     def _play(self, networks: Population, seeds: Sequence[int], together: bool = False) -> Samples:
         play = partial(_play_part, self._problem, seeds)
-        parts = [play(networks)] if together else self._in_parts(play, networks, _PARTS_PER_WORKER)
+        parts = self._in_parts(play, networks, len(seeds), together)
         samples = parts[0]
         if len(parts) > 1:
             errors, *others = zip(*parts, strict=True)
             joined: Any = (None if part[0] is None else np.concatenate(part) for part in others)
             samples = Samples(np.concatenate(matched(errors)), *joined)
-        self._n_evaluations += len(networks) * len(seeds)
-        self._n_steps += 0 if samples.steps is None else int(samples.steps.sum())
-        return samples
+        self.budget.n_steps += 0 if samples.steps is None else int(samples.steps.sum())
+        self._objectives = samples.errors.shape[2:] or self._objectives
+        # Networks that all failed need not show the objectives.
+        shaped = np.zeros((0, len(seeds), *self._objectives))
+        return samples._replace(errors=matched([samples.errors, shaped])[0])
 
 
 @contextmanager
 def open_evaluator(
-    evaluate: Scorer, traits: Traits, n_jobs: int | None, refine: Refiner | None = None
+    evaluate: Scorer,
+    traits: Traits,
+    n_jobs: int | None,
+    refine: Refiner | None = None,
+    budget: Budget | None = None,
 ) -> Iterator[Evaluator]:
     """Provide the evaluator that suits a problem's traits, with its workers."""
     count_workers(n_jobs)
     if box := traits.black_box:
         prefer: Literal["processes"] | None = None if box.releases_gil else "processes"
         with Workers(1 if box.is_batched else n_jobs, prefer) as workers:
-            yield BlackBoxEvaluator(box, refine, workers)
+            yield BlackBoxEvaluator(box, refine, workers, budget)
     else:
-        with Workers(n_jobs if traits.relative is False else 1) as workers:
-            yield Evaluator(evaluate, refine, workers, traits.takes_limit)
+        is_divisible = traits.relative is False
+        with Workers(n_jobs if is_divisible else 1) as workers:
+            yield Evaluator(evaluate, refine, workers, traits.takes_limit, budget, is_divisible)
 
 
 def is_unchanged(now: Errors, before: Errors, tolerance: float = SLIGHT_CHANGE) -> bool:

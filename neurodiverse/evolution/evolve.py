@@ -1,5 +1,6 @@
 """Working on a problem from start to finish: `evolve`, and `sample_signature`."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ from deap.base import Toolbox
 from tqdm.auto import tqdm
 
 from neurodiverse.checks import Seed, as_generator, check_integer, check_number
+from neurodiverse.evolution.budget import Budget
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.evaluators import Evaluator, open_evaluator
 from neurodiverse.evolution.initialisation import repair
@@ -22,9 +24,8 @@ from neurodiverse.evolution.signature import Signature, SignatureSampler
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Request, Result
 from neurodiverse.functions import Functions
-from neurodiverse.jit import CLOCK
 from neurodiverse.network import Errors, Population, Scaling
-from neurodiverse.problems import WORST, Problem, Traits, check_problem, traits_of
+from neurodiverse.problems import WORST, Problem, check_problem, traits_of
 
 Callback = Callable[[Result], bool | None]
 
@@ -89,24 +90,26 @@ def evolve(
     toolbox : deap.base.Toolbox, optional
         Operators to use instead of the defaults; see `default_toolbox`.
     start : Network, Population, Result or Policy, optional
-        Networks to continue from. They are scored again, beside their mutants and some random
-        networks. The run takes over their scaling and any recurrence, and its pool their functions.
+        Networks to continue from, which are scored again. The run takes over their scaling and any
+        recurrence, and its pool their functions.
     target_error : float, optional
         Stop once the best error is at or below this. If scores are noisy, further samples must
         put that beyond doubt. Without `generations`, it is by default minus an environment's
         reward threshold; ``-math.inf`` turns that off.
     max_evaluations : int, optional
-        Score no batch of networks that would pass this many in all.
+        Score at most this many networks or episodes in all, signature and checks included.
     max_env_steps : int, optional
         Play no batch of episodes after this many steps in all. Without `generations` and
         `max_evaluations`, it is 1 million for `Control` and 30 million for `Simulator`.
     max_time : float, optional
-        Score no batch of networks after this many seconds. Time spent compiling does not count.
+        Stop after this many seconds, in the middle of a batch of networks if that is slow. A
+        signature and the first batch are always finished. Time spent compiling does not count.
     callbacks : sequence of callable, optional
-        Each is called with the `Result` after every generation; returning True stops the run.
+        Each is called with the `Result` once after every generation, even one that a budget cuts
+        short; returning True stops the run.
     checkpoint : path, optional
-        A file that keeps the run. A run that finds it continues to `generations` in total, and ends
-        as an unbroken one would. A checkpoint of another problem or other settings is refused.
+        A file that keeps the run. A run that finds it continues to its limits in total, and ends as
+        an unbroken one would. A checkpoint of another problem or other settings is refused.
     n_jobs : int, optional
         Workers that score the networks; -1 is every core. It never changes the result. They are
         threads, but for an `Objective` or `Control` joblib's workers: processes by default.
@@ -127,8 +130,10 @@ def evolve(
     [False, True, True, False]
     """
     check_problem(problem)
-    limits = generations, target_error, max_evaluations, max_env_steps, max_time
-    stop = _Stop(traits_of(problem), *limits, callbacks)
+    if target_error is not None:
+        check_number("target_error", target_error)
+    if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+        raise TypeError("callbacks must be a list of functions.")
     settings = check_settings(
         problem.n_inputs,
         problem.n_outputs,
@@ -146,14 +151,28 @@ def evolve(
         start=start,
         random_state=random_state,
     )
+    traits = settings.traits
+    step_budget = traits.step_budget if traits.black_box else None  # or else none are counted
+    if max_env_steps is not None and step_budget is None:
+        raise ValueError(
+            "max_env_steps needs a Control or a Simulator whose `evaluate` is not replaced; "
+            "use max_evaluations."
+        )
+    if generations is None:
+        target_error = traits.target_error if target_error is None else target_error
+        if max_evaluations is None and max_env_steps is None:
+            generations, max_env_steps = None if step_budget else _GENERATIONS, step_budget
+    budget = Budget(generations, max_evaluations, max_env_steps, max_time)
+    target = -math.inf if target_error is None else target_error
+
     refiner = (lambda children: settings.toolbox.refine(children, problem)) if refine else None
     with (
-        open_evaluator(settings.evaluate, settings.traits, n_jobs, refiner) as evaluator,
-        tqdm(total=stop.generations, unit="gen", disable=not verbose) as bar,
+        open_evaluator(settings.evaluate, traits, n_jobs, refiner, budget) as evaluator,
+        tqdm(total=generations, unit="gen", disable=not verbose) as bar,
     ):
         settings = replace(settings, choose_scaling=partial(_best_scaling, evaluator))
-        is_finished = partial(stop.is_finished, evaluator, bar)
-        result = run_search(settings, evaluator, is_finished, stop.is_spent, checkpoint)
+        report = partial(_report, bar, callbacks)
+        result = run_search(settings, evaluator, report, target, checkpoint)
     if result.error >= WORST:
         raise ValueError(
             f"No network had a finite error below {WORST:.2g}. Scale down a loss or y that large."
@@ -215,71 +234,17 @@ def sample_signature(
     with open_evaluator(problem.evaluate, traits, n_jobs) as evaluator:
         while sampler.signature is None:
             population = sampler.ask(rng)
-            sampler.tell(population, evaluator.score_once(population, rng).scored.errors)
+            sampler.tell(population, evaluator.score_once(population, rng).errors)
     return sampler.signature
 
 
-class _Stop:
-    """When a run ends; see `evolve` for the limits."""
-
-    def __init__(
-        self,
-        traits: Traits,
-        generations: int | None,
-        target_error: float | None,
-        max_evaluations: int | None,
-        max_env_steps: int | None,
-        max_time: float | None,
-        callbacks: Sequence[Callback],
-    ) -> None:
-        counts = {
-            "generations": generations,
-            "max_evaluations": max_evaluations,
-            "max_env_steps": max_env_steps,
-        }
-        for name, count in counts.items():
-            if count is not None:
-                check_integer(name, count, int(name != "generations"))
-        if target_error is not None:
-            check_number("target_error", target_error)
-        if max_time is not None:
-            check_number("max_time", max_time, low=0)
-        if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
-            raise TypeError("callbacks must be a list of functions.")
-        if max_env_steps is not None and traits.step_budget is None:
-            raise ValueError("max_env_steps needs a Control or a Simulator; use max_evaluations.")
-
-        if generations is None and target_error is None:
-            target_error = traits.target_error
-        if not any(count is not None for count in counts.values()):
-            max_env_steps = traits.step_budget
-            generations = None if max_env_steps else _GENERATIONS
-        self.generations, self._target, self._callbacks = generations, target_error, callbacks
-        self._max_evaluations, self._max_steps = max_evaluations or np.inf, max_env_steps or np.inf
-        self._deadline = np.inf if max_time is None else CLOCK.now() + max_time
-        self._is_spent = False
-
-    def is_finished(self, evaluator: Evaluator, bar: "tqdm[Any]", run: Result) -> bool:
-        """Report a generation, and tell whether it is the last."""
-        if not bar.disable:
-            bar.set_postfix_str(f"error {run.error:.4g}, {run.pool}", refresh=False)
-            bar.update(run.generation - bar.n)
-        requests = [callback(run) for callback in self._callbacks]
-        return (
-            any(requests)
-            or self._is_spent
-            or (self.generations is not None and run.generation >= self.generations)
-            or (self._target is not None and evaluator.has_reached(run, self._target))
-        )
-
-    def is_spent(self, run: Result, n_next: int) -> bool:
-        """Tell whether the next batch must not be scored."""
-        self._is_spent = (
-            run.n_evaluations + n_next > self._max_evaluations
-            or run.n_steps >= self._max_steps
-            or CLOCK.now() >= self._deadline
-        )
-        return self._is_spent
+def _report(bar: "tqdm[Any]", callbacks: Sequence[Callback], run: Result) -> bool:
+    """Show a generation to the bar and to every callback, and tell whether one ends the run."""
+    if not bar.disable:
+        bar.set_postfix_str(f"error {run.error:.4g}, {run.pool}", refresh=False)
+        bar.update(run.generation - bar.n)
+    requests = [callback(run) for callback in callbacks]
+    return any(requests)
 
 
 def _best_scaling(evaluator: Evaluator, population: Population, run: Result) -> Scaling | None:

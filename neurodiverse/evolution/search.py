@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from deap.base import Toolbox
+from deap.tools import Logbook
 from numpy.typing import ArrayLike
 
 from neurodiverse.checks import Seed
+from neurodiverse.evolution.budget import BudgetSpentError
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.evaluators import Evaluator, is_unchanged
 from neurodiverse.evolution.initialisation import repair
 from neurodiverse.evolution.pool import Pool
 from neurodiverse.evolution.selection import best_first
 from neurodiverse.evolution.settings import (
+    Parts,
     Settings,
     Start,
     Strategy,
@@ -43,7 +46,7 @@ if TYPE_CHECKING:
 
 _SURVIVORS = 0.25  # the share of a generation that is scored again, if errors are relative
 _FIRST_BATCH = 16  # random networks, which show lineages what kind of errors there are
-_LEAST_BATCH = 4
+_LEAST_BATCH = 4  # a generation with fewer places left is over
 
 
 class Search:
@@ -151,7 +154,8 @@ class Search:
         checked = finite_errors(as_errors(errors), len(asked))
         check_objectives(checked)
         matched([checked, run.errors])  # refuses another number of objectives
-        core.tell(Scores(Scored(asked, checked), len(checked)))
+        core.tell(Scores(Scored(asked, checked)), len(asked))
+        run.n_evaluations += len(asked)
         if not run.logbook:  # so that a loop can report on a signature's samples as on any others
             order = best_first(checked)
             run.population, run.errors = asked.take(order), checked[order]
@@ -183,8 +187,9 @@ class SearchCore:
         self._archive: Archive | None = None
         self._emitters: Sequence[Emitter] = []
         self._edges: list[int] = []  # where each emitter's networks start, and the last one's end
-        self._generation = Component()  # what the unfinished one has cost
-        self._generation.state.update(networks=0, evaluations=0, steps=0)
+        # What the unfinished generation has cost, and how many there were when the strategy chose.
+        self._progress = Component()
+        self._progress.state.update(networks=0, evaluations=0, steps=0, chosen_after=0)
         self.asked: Population | None = None
         self.sampler: SignatureSampler | None = None
         self.checkpoint: Checkpoint | None = None
@@ -200,29 +205,29 @@ class SearchCore:
     @property
     def components(self) -> list[Component]:
         """All that has a state, beside the result."""
-        return [self._generation, *filter(None, [self._archive]), *self._emitters]
+        archives = [] if self._archive is None else [self._archive]
+        return [self._progress, *archives, *self._emitters]
 
     @property
     def is_between_generations(self) -> bool:
         """Whether the last tell finished a generation."""
-        return self._archive is not None and not self._generation.state["networks"]
+        return self._archive is not None and not self._progress.state["networks"]
 
     @property
     def n_next(self) -> int:
-        """How many networks the next `ask` returns."""
-        if self.sampler:
-            return self._settings.traits.signature_budget[0]
-        return self._n_children + self._n_rescored
+        """How many networks the next batch has, with those of any signature that it waits for."""
+        n_samples = math.prod(self._settings.traits.signature_budget) if self.sampler else 0
+        return n_samples + self._n_children + self._n_rescored
 
     @property
     def request(self) -> Request:
         """What an evaluator should know about the next networks."""
         run, limit = self.result, np.inf
         is_read = run.is_relative or any(one.reads_errors for one in self._emitters)
-        if self._archive and not is_read:
+        if self._archive is not None and not is_read:
             limit = self._archive.threshold(Scored(run.population, run.errors))
         handles_noise = self._settings.strategy is lineages and run.errors.ndim == 1
-        return Request(limit, not self._generation.state["networks"], handles_noise)
+        return Request(limit, not self._progress.state["networks"], handles_noise)
 
     def ask(self) -> Population:
         """Return the networks to score next."""
@@ -230,29 +235,31 @@ class SearchCore:
             if self.sampler:
                 self.asked = self.sampler.ask(self.result.rng)
             else:
-                self.asked = self._breed() if self._archive else self._initialise()
+                self.asked = self._initialise() if self._archive is None else self._breed()
         return self.asked
 
-    def tell(self, scores: Scores) -> None:
-        """Advance by the scores of the networks that `ask` returned."""
-        run, spent = self.result, self._generation.state
-        if not self.sampler:
-            spent["networks"] += self._add(scores)
-            spent["evaluations"] += scores.n_evaluations
-            spent["steps"] += scores.n_steps
-        run.n_evaluations += scores.n_evaluations
-        run.n_steps += scores.n_steps
-        self.asked = None
+    def tell(self, scores: Scores, n_evaluations: int, n_steps: int = 0) -> None:
+        """Advance by the scores of the networks that `ask` returned, and log what they cost."""
+        run, spent = self.result, self._progress.state
         if self.sampler:
             self.sampler.tell(*scores.scored[:2])
             if self.sampler.signature:
                 run.signature, self.sampler = self.sampler.signature, None
-        elif self._wanted_size is None or self._n_left < _LEAST_BATCH:
-            self.end_generation()
+        elif self._starts_small and (scores.scored.errors.ndim == 2 or scores.is_relative):
+            # These errors get the genetic algorithm, which needs a whole random population.
+            self._settings = replace(self._settings, asks_whole=True)
+            run.is_relative = scores.is_relative
+        else:
+            spent["networks"] += self._add(scores)
+            spent["evaluations"] += n_evaluations
+            spent["steps"] += n_steps
+            if self._wanted_size is None or self._n_left < _LEAST_BATCH:
+                self.end_generation()
+        self.asked = None
 
     def end_generation(self) -> None:
         """Enter in the logbook what has been scored since the last generation."""
-        spent = self._generation.state
+        spent = self._progress.state
         self.result.record(spent["evaluations"], spent["steps"])
         spent.update(networks=0, evaluations=0, steps=0)
 
@@ -260,10 +267,20 @@ class SearchCore:
         from neurodiverse.evolution.checkpoint import Checkpoint  # late: it loads pydantic
 
         file = self.checkpoint = Checkpoint(path, self._settings)
-        if file.found:
-            self.result, self._settings = file.found, file.settings
-            self._archive, self._emitters = self._settings.strategy(self._settings, self.result)
+        if run := file.found:
+            self.result, self._settings = run, file.settings
+            self._progress.state.update(*file.states[:1])
+            then = replace(run, logbook=Logbook())
+            then.logbook.extend(run.logbook[: self._progress.state["chosen_after"]])
+            self._archive, self._emitters = self._choose_parts(then)
             file.restore(self.components)
+
+    @property
+    def _starts_small(self) -> bool:
+        """Whether the next batch is the first, and only as large as lineages need."""
+        settings = self._settings
+        is_whole = settings.asks_whole or settings.relative or settings.strategy is not lineages
+        return self._archive is None and not is_whole
 
     @property
     def _wanted_size(self) -> int | None:
@@ -273,14 +290,14 @@ class SearchCore:
 
     @property
     def _n_left(self) -> int:
-        return int(self._settings.population_size - self._generation.state["networks"])
+        return int(self._settings.population_size - self._progress.state["networks"])
 
     @property
     def _n_children(self) -> int:
         settings, n = self._settings, self._n_left
         if self._archive is None:
             n_started = len(settings.start or ())
-            if settings.strategy is lineages and not settings.asks_whole:
+            if self._starts_small:
                 return n_started or (_FIRST_BATCH if n >= 2 * _FIRST_BATCH else n)
             return max(n, n_started)
         if wanted := self._wanted_size:  # batches of about that size must fill the generation
@@ -337,60 +354,95 @@ class SearchCore:
 
     def _add(self, scores: Scores) -> int:
         """Hand the children to the archive and the emitters, and return how many there were."""
-        run, asked, size = self.result, scores.scored, len(scores.scored.errors)
-        archive, n = self._archive, self._edges[-1] if self._archive else size
-        members, is_relative = Scored(run.population, run.errors), run.is_relative
+        run, archive, emitters = self.result, self._archive, self._emitters
+        # A batch that wholly failed does not show how many objectives there are.
+        errors, member_errors = matched([scores.scored.errors, run.errors])
+        asked, size = scores.scored._replace(errors=errors), len(errors)
+        n = size if archive is None else self._edges[-1]
+        members, is_relative = Scored(run.population, member_errors), run.is_relative
         if archive is None:
             members = asked.view(0, 0)
         elif scores.member_errors is not None:
             members = Scored(run.population[: len(scores.member_errors)], scores.member_errors)
         elif archive.n_rescored:
-            members = Scored(run.population, np.r_[asked.errors[n:], run.errors[size - n :]])
-        elif n < size and (is_relative or not is_unchanged(asked.errors[n:], run.errors[:1])):
+            members = Scored(run.population, np.r_[errors[n:], member_errors[size - n :]])
+        elif n < size and (is_relative or not is_unchanged(errors[n:], member_errors[:1])):
             members, is_relative = asked.view(n, size), True
 
-        kind = asked.errors.ndim, scores.is_noisy, is_relative or scores.is_relative
-        if archive is None or kind != (run.errors.ndim, run.is_noisy, run.is_relative):
-            archive = self._make_parts(asked, *kind[1:])
+        is_noisy, is_relative = scores.is_noisy, is_relative or scores.is_relative
+        kind = errors.ndim, is_noisy, is_relative
+        is_new = kind != (run.errors.ndim, run.is_noisy, run.is_relative) or archive is None
+        if archive is None or is_new:
+            seen = replace(run, population=asked.population, errors=errors)
+            seen.is_noisy, seen.is_relative = is_noisy, is_relative
+            archive, emitters = self._choose_parts(seen)
+        # Nothing changes until a user's strategy and operators have had their chance to fail.
+        kept = archive.add(members, asked.view(0, n), run.rng)
+        if is_new:
+            self._archive, self._emitters = archive, emitters
+            self._progress.state["chosen_after"] = len(run.logbook)
         else:
-            for emitter, ends in zip(self._emitters, pairwise(self._edges), strict=True):
+            for emitter, ends in zip(emitters, pairwise(self._edges), strict=True):
                 emitter.tell(asked.view(*ends))
-        run.population, run.errors = archive.add(members, asked.view(0, n), run.rng)[:2]
+        run.population, run.errors = kept.population, kept.errors
+        run.is_noisy, run.is_relative = is_noisy, is_relative
         return n
 
-    def _make_parts(self, asked: Scored, is_noisy: bool, is_relative: bool) -> Archive:
-        """Let the strategy choose the archive and emitters that suit a new kind of errors."""
-        run = self.result
-        run.is_noisy, run.is_relative = is_noisy, is_relative
-        seen = replace(run, population=asked.population, errors=asked.errors)
-        self._archive, self._emitters = self._settings.strategy(self._settings, seen)
-        return self._archive
+    def _choose_parts(self, run: Result) -> Parts:
+        """Return the strategy's archive and emitters for a run's kind of errors."""
+        match parts := self._settings.strategy(self._settings, run):
+            case Archive(), [_, *_] as emitters if all(isinstance(e, Emitter) for e in emitters):
+                return parts
+        raise TypeError(f"A strategy must return an Archive and a list of Emitters, not {parts}.")
 
 
 def run_search(
     settings: Settings,
     evaluator: Evaluator,
     is_finished: Callable[[Result], bool],
-    is_spent: Callable[[Result, int], bool] = lambda run, n_next: False,
+    target: float = -math.inf,
     checkpoint: str | os.PathLike[str] | None = None,
 ) -> Result:
-    """Drive a search until it `is_finished`, its budget `is_spent`, or nothing is left to try.
+    """Drive a search until it reaches a target, spends its budget, or has nothing left to try.
 
-    The first is asked after each generation, and the second before each batch, with its size.
+    `is_finished` sees each generation once, and may end the search too.
     """
     search = SearchCore(settings, checkpoint)
-    run, file = search.result, search.checkpoint
-    while search.sampler:
-        search.tell(evaluator.score_once(search.ask(), run.rng))
-    while not (search.is_between_generations and is_finished(run)):
-        if (len(run.errors) and is_spent(run, search.n_next)) or not len(networks := search.ask()):
-            break
-        search.tell(evaluator.score(networks, run, search.request))
-        if file and search.is_between_generations:
-            file.write_if_due(run, search.components)
-    if file:  # before a last generation is cut short, so that a later run can finish it
+    run, file, budget = search.result, search.checkpoint, evaluator.budget
+    budget.begin_run(run)
+    try:
+        while not search.is_between_generations or not (
+            is_finished(run) or evaluator.has_reached(run, target)
+        ):
+            if not _score_batch(search, evaluator):
+                break
+            if file and len(run.errors):
+                file.write_if_due(run, search.components)
+    except BudgetSpentError as error:
+        if not len(run.errors):
+            first = "the first networks" + " and the signature" * bool(search.sampler)
+            raise ValueError(f"{error}, the least that {first} need.") from None
+
+    # The file gets only what a longer run would have had here, so that one can continue from it.
+    if file and not search.asked:
         file.write_or_warn(run, search.components)
+    run.n_evaluations, run.n_steps = budget.n_evaluations, budget.n_steps
     if not search.is_between_generations:
         search.end_generation()
         is_finished(run)
     return run
+
+
+def _score_batch(search: SearchCore, evaluator: Evaluator) -> bool:
+    """Ask, score and tell once, after any signature. Return whether there was anything to score."""
+    run, budget = search.result, evaluator.budget
+    budget.begin_batch(run, search.n_next)
+    while search.sampler:
+        search.tell(Scores(evaluator.score_once(search.ask(), run.rng)), 0)
+    if not len(networks := search.ask()):
+        return False
+    n_evaluations, n_steps = budget.n_evaluations, budget.n_steps
+    scores = evaluator.score(networks, run, search.request)
+    run.n_evaluations, run.n_steps = budget.n_evaluations, budget.n_steps
+    search.tell(scores, run.n_evaluations - n_evaluations, run.n_steps - n_steps)
+    return True

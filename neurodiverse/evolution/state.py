@@ -27,19 +27,19 @@ class Result:
     Attributes
     ----------
     population : Population
-        The present generation, best first.
-    errors : float64 array of shape (population_size,)
-        With several objectives, of shape (population_size, n_objectives); the first objective
-        then decides which network is called the best.
+        The networks that the search keeps, best first: at most `population_size`.
+    errors : float64 array of shape (n_networks,)
+        With several objectives, of shape (n_networks, n_objectives); the first objective then
+        decides which network is called the best.
     space : SearchSpace
     signature : Signature or None
     rng : numpy.random.Generator
     logbook : deap.tools.Logbook
-        A record for each generation, the random first one being 0: ``gen``; ``nevals``, the
-        networks scored; ``steps`` of an environment, if there is one; the best network's ``error``, ``hidden`` neurons and ``links``; the
-        population's ``median`` error; ``pool``, the `Pool` that the generation was made with; and
-        ``usage``, how many of the population's hidden neurons have each of the activations, and
-        then each of the outputs, of ``pool.functions``.
+        A record for each generation, the first being 0: ``gen``; ``nevals``, the networks scored;
+        ``steps`` of an environment, if there is one; the best network's ``error``, ``hidden``
+        neurons and ``links``; the population's ``median`` error; ``pool``, the `Pool` that the
+        generation was made with; and ``usage``, how many of the population's hidden neurons have
+        each of the activations, and then each of the outputs, of ``pool.functions``.
     is_noisy : bool
         Whether scoring has proved noisy, so that the errors are estimates.
     is_relative : bool
@@ -86,7 +86,7 @@ class Result:
 
     @property
     def generation(self) -> int:
-        """The number of generations bred so far, or -1 until the random first one is scored."""
+        """The number of generations bred so far, or -1 until the first one is scored."""
         return len(self.logbook) - 1
 
     @property
@@ -98,16 +98,8 @@ class Result:
         """Add the present generation to the logbook."""
         errors, n = first_errors(self.errors), len(self.errors)
         steps = {"steps": n_steps} if self.n_steps else {}
-        self.logbook.header = [
-            "gen",
-            "nevals",
-            *steps,
-            "error",
-            "median",
-            "hidden",
-            "links",
-            "pool",
-        ]
+        shown = "error", "median", "hidden", "links", "pool"
+        self.logbook.header = ["gen", "nevals", *steps, *shown]
         best = self.population.genes.map(itemgetter(slice(1)))
         self.logbook.record(
             gen=len(self.logbook),
@@ -163,8 +155,6 @@ class Scores(NamedTuple):
     """What an evaluator reports of the networks that a search asked for."""
 
     scored: Scored
-    n_evaluations: int
-    n_steps: int = 0
     # New errors of the first so many of the result's networks. The others are stale, and leave.
     member_errors: Errors | None = None
     is_noisy: bool = False
@@ -185,7 +175,8 @@ class Component:
     Attributes
     ----------
     state : dict
-        All that it remembers: numbers, arrays, populations and dictionaries of those. A checkpoint stores this.
+        All that it remembers: numbers, arrays, populations and dictionaries of those. A checkpoint
+        stores this.
     """
 
     def __init__(self) -> None:
