@@ -8,8 +8,10 @@ from neurodiverse.evolution.state import Archive, Scored
 from neurodiverse.network import Errors, Indices, Population, take_from_both
 
 _WINDOW = 32  # rounds that a race remembers
-_CHAMPION, _MEAN, _SAMPLE = range(3)
-_Z, _AGE = 1.0, 8
+_CHAMPION, _MEAN, _RIVAL = range(3)
+_ESTABLISHED = 8  # rounds, after which a champion yields only to a clear lead
+_MOST_TRIALS = 12  # for a rival
+_Z = 1.0
 
 
 class NicheArchive(Archive):
@@ -42,66 +44,62 @@ class RacingArchive(Archive):
     def __init__(self, size: int, is_mean_first: Callable[[], bool]) -> None:
         super().__init__()
         self._size, self._is_mean_first = size, is_mean_first
+        scores = np.full((3, _WINDOW), np.nan)  # the latest last
+        self.state.update(scores=scores, rounds=0, reign=0, has_rival=False, error=0.0)
 
     @property
     def n_rescored(self) -> int:
-        """The champion, and any sample that challenges it."""
-        return 1 + int(self.state["has_rival"]) if self.state else 0
+        """The champion, and any rival."""
+        return int(self.state["rounds"] > 0) + int(self.state["has_rival"])
 
     def add(self, members: Scored, children: Scored, rng: np.random.Generator) -> Scored:
-        """Return the champion, its rival and the rest, given new errors for the first members."""
+        """Return the champion, any rival and the rest, given new errors for the first members."""
         state, n_members, n_rescored = self.state, len(members.errors), self.n_rescored
-        errors = np.concatenate([members.errors, children.errors])
-        if not state:  # the first network is the best of a start, if there is one
-            state.update(scores=np.full((3, _WINDOW), np.nan), age=0, has_rival=False, error=0.0)
-            state["trial"] = 0
-        scores = state["scores"] = np.roll(state["scores"], -1, axis=1)
-        is_mean = n_rescored and self._is_mean_first()
-        scores[:, -1] = errors[0], errors[n_members] if is_mean else np.nan, np.nan
-        if state["has_rival"]:
-            scores[_SAMPLE, -1] = errors[1]
-        state["age"] += 1
-
-        champion, rival = 0, [1] * state["has_rival"]
-        leads = _leads(scores, _MEAN)[-state["age"] :] if state["age"] else None
-        recent = (scores[_CHAMPION] - scores[_MEAN])[-state["age"] :]
-        recent = recent[~np.isnan(recent)]
-        if (
-            is_mean
-            and len(recent) >= min(state["age"], _AGE)
-            and _is_clear(recent, _Z * (state["age"] >= _AGE))
-        ):
-            champion, scores[_CHAMPION], state["age"] = (
-                n_members,
-                np.where(np.isnan(scores[_MEAN]), scores[_CHAMPION], scores[_MEAN]),
-                0,
-            )
-        if rival:
-            leads = _leads(scores, _SAMPLE)
-            if len(leads) >= 3 and _is_clear(leads, 2.0):
-                champion, rival, scores[_CHAMPION], state["age"] = 1, [], scores[_SAMPLE], _AGE
-            elif leads.mean() <= 0 or len(leads) >= 12:
-                rival = []
-        best = n_members + int(children.errors.argmin())
-        if not rival:
-            scores[_SAMPLE] = np.nan
-            rival = [best] if errors[best] < errors[champion] and best != champion else []
-        state["has_rival"] = bool(rival)
+        errors, before = np.concatenate([members.errors, children.errors]), state["error"]
+        champion, rival = self._race(errors, n_members)
+        state["error"] = float(np.nanmean(state["scores"][_CHAMPION]))
 
         lags = errors - errors[champion]
-        lags[n_rescored:n_members] = errors[n_rescored:n_members] - state["error"]
-        state["error"] = float(np.nanmean(scores[_CHAMPION]))
-        lags = np.maximum(lags, 0) + 1e-9 * (1 + abs(state["error"]))
+        lags[n_rescored:n_members] = errors[n_rescored:n_members] - before
+        lags = np.maximum(lags, 0) + 1e-9 * (1 + abs(state["error"]))  # so that none ties
         lags[rival], lags[champion] = lags.min() / 2, 0
-        priority = lags + np.where(np.arange(len(lags)) < n_members, lags.max(), 0) * (
-            lags > lags[rival].max(initial=0)
-        )
-        kept = priority.argsort(kind="stable")[: self._size]
+        is_old = np.arange(len(lags)) < n_members
+        is_old[[champion, *rival]] = False
+        kept = np.lexsort((lags, is_old))[: self._size]
         kept = kept[lags[kept].argsort(kind="stable")]
-        return Scored(
-            take_from_both(members.population, children.population, kept),
-            state["error"] + lags[kept],
+        population = take_from_both(members.population, children.population, kept)
+        return Scored(population, state["error"] + lags[kept])
+
+    def _race(self, errors: Errors, n_members: int) -> tuple[int, list[int]]:
+        """Record a round, and return the positions of the champion and of any rival."""
+        state, champion, rival = self.state, 0, [1] * self.state["has_rival"]
+        has_mean = state["rounds"] > 0 and self._is_mean_first()
+        latest = (
+            errors[0],
+            errors[n_members] if has_mean else np.nan,
+            errors[1] if rival else np.nan,
         )
+        scores = state["scores"] = np.column_stack([state["scores"][:, 1:], latest])
+        state["rounds"] += 1
+        state["reign"] += 1
+
+        leads = _leads(scores[:, -state["reign"] :], _MEAN)
+        needed = min(state["reign"], _ESTABLISHED)
+        if has_mean and len(leads) >= needed and _is_clear(leads, _Z * (needed == _ESTABLISHED)):
+            champion, state["reign"] = n_members, 0
+            scores[_CHAMPION] = np.where(np.isnan(scores[_MEAN]), scores[_CHAMPION], scores[_MEAN])
+        if rival:
+            leads = _leads(scores, _RIVAL)
+            if len(leads) >= min(3, 1 + state["rounds"] // _ESTABLISHED) and _is_clear(leads, 2.0):
+                champion, rival, state["reign"] = 1, [], len(leads)
+                scores[_CHAMPION] = scores[_RIVAL]
+            elif leads.mean() <= 0 or len(leads) >= _MOST_TRIALS:
+                rival = []
+        if not rival:
+            best, scores[_RIVAL] = n_members + int(errors[n_members:].argmin()), np.nan
+            rival = [best] if errors[best] < errors[champion] else []
+        state["has_rival"] = bool(rival)
+        return champion, rival
 
 
 def _leads(scores: Errors, row: int) -> Errors:

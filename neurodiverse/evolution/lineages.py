@@ -5,51 +5,43 @@ A *leader* gets the whole budget while it improves. Once it stalls, it shares th
 either takes the lead or makes way for another.
 """
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
 from neurodiverse.evolution import cma
-from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Emitter, Result, Scored
-from neurodiverse.evolution.structures import (
-    IDENTITY,
-    INNER_PRODUCT,
-    SINE,
-    SOFT_PRODUCT,
-    TANH,
-    Probes,
-    dense_genes,
-    without_neuron,
-)
+from neurodiverse.evolution.structures import Probes, dense_genes, draw_pairs, without_neuron
 from neurodiverse.evolution.tuning import Layout
 from neurodiverse.network import Errors, Floats, Genes, Population
 from neurodiverse.network.genes import join_genes
-from neurodiverse.network.scaling import Doubles
+from neurodiverse.problems import WORST
+
+Steps = tuple[float, float]
+"""The first deviations of the hidden neurons' weights, and of the outputs'."""
 
 _N_SIGNALS = 128
-_LEADER_TURNS = 3  # a stalled leader gets one round in so many
-_LEAST_DEVIATION = 0.1  # of an input, in the problem's scaling
+_LEADER_TURNS = 3  # a stalled leader gets one batch in so many
+_LEAST_DEVIATION = 0.05  # of an input, in the problem's scaling
+_NEARBY = 0.1  # the first step from a network that works, as a share of its neurons' ranges
+# A first dense lineage is nearly linear. Later ones range up to steep rules that switch.
+_FIRST_STEPS, _MEMORY_STEPS = (0.1, 0.3), (0.3, 0.3)
+_LEAST_STEPS, _GREATEST_STEPS = (0.3, 0.5), (5.0, 10.0)
 
 # With exact errors.
-_PACE, _NEARBY_STEP = 2.0, 0.1
-_TOLERANCE, _PATIENCE = 0.2, 1.3
-_W0, _W1 = 5, 0.5
+_PACE = 2.0  # short runs gain from learning the covariance faster than usual
+_TOLERANCE, _PATIENCE = 0.2, 1.3  # the least gain that counts, and its fall with each failure
+_SUCCESS = 0.1  # the gain that a change of structure must bring
 _MOST_FAILURES = 4
 _FEWEST_PROBES, _MOST_PROBES, _PROBES_PER_EVALUATION = 30, 300, 0.1
-_DENSE_EVERY = 2
 
 # With noisy errors.
-_NOISY_SIZE, _NOISY_PACE, _WINDOW = 16, 1.0, 12
-_T = 1.0
-_SMOOTHING = 0.5
-_CENTRING = 0.0
-_FIRST = (0.3, 0.3, 2)
-_SCALES = (0.3, 3.0)
-_OUT_SCALES = (1.0, 10.0)
-_GROWTH = 1.25
-_MAX_STEP = 1e6
-_PRODUCT_ODDS = (0.3, 0.25, 0.2)
+_NOISY_BATCH = 13  # the mean, and six mirrored pairs
+_WINDOW = 12  # batches whose errors are averaged
+_WAIT, _MARGIN = 0.5, 0.5
+_SMOOTHING = 0.5  # the share of the way that the recommended network follows the mean
+_SHRINKING = 0.7  # of the step, when noise hides all progress
 
 
 class LineageEmitter(Emitter):
@@ -62,7 +54,7 @@ class LineageEmitter(Emitter):
     continues : bool, default False
         Whether the first lineage starts from the run's best network.
     first : int, default 0
-        Which kind of lineage to begin with, if several emitters work side by side.
+        How many lineages to count as tried, so that emitters side by side begin differently.
 
     Attributes
     ----------
@@ -74,80 +66,73 @@ class LineageEmitter(Emitter):
         self, inputs: Floats | None = None, continues: bool = False, first: int = 0
     ) -> None:
         super().__init__()
-        self.state.update(leader={}, challenger={}, rounds=0, births=first)
+        self.state.update(leader={}, challenger={}, batches=0, births=first)
         self._inputs, self._continues, self.recommends = inputs, continues, False
-        self._lineages: dict[int, _Lineage] = {}
+        self._lineages: dict[str, _Lineage] = {}
 
     def batch_size(self, run: Result) -> int:
         """Return how many networks the lineage whose turn it is would like to have scored."""
-        return _batch_size(self.state[self._turn()])
+        return int(self.state[self._turn].get("batch", _NOISY_BATCH))
 
     def ask(self, run: Result, n: int) -> Population:
         """Return `n` networks of the lineage whose turn it is."""
-        turn = self._turn()
-        if not self.state[turn]:
-            self.state[turn] = self._newborn(run)
-        self._lineage = self._lineage_of(self.state[turn], run)
+        turn, state = self._turn, self.state[self._turn]
+        if turn not in self._lineages or self._lineages[turn].state is not state:
+            kind = _NoisyLineage if run.is_noisy else _ExactLineage
+            self._lineages[turn] = kind(state, run, self._inputs)
+        if not state:
+            self._begin(self._lineages[turn], run)
         self.recommends = turn == "leader" and run.is_noisy
-        return Population(self._lineage.ask(n), run.space.recurrent, run.space.scaling)
+        return Population(self._lineages[turn].ask(n), run.space.recurrent, run.space.scaling)
 
     def tell(self, children: Scored) -> None:
-        """Advance the lineage, and let a challenger take the lead or end."""
-        self._lineage.tell(children)
-        state = self.state
-        leader, challenger = state["leader"], state["challenger"]
-        state["rounds"] += 1
-        if challenger and challenger["level"] < leader["level"]:
+        """Advance that lineage, and let a challenger take the lead or end."""
+        self._lineages[self._turn].tell(children)
+        state, challenger = self.state, self.state["challenger"]
+        state["batches"] += 1
+        if challenger and challenger["level"] < state["leader"]["level"]:
             state.update(leader=challenger, challenger={})
         elif challenger and challenger["is_stalled"]:
             state["challenger"] = {}
 
+    @property
     def _turn(self) -> str:
         is_stalled = self.state["leader"].get("is_stalled")
-        return "challenger" if is_stalled and self.state["rounds"] % _LEADER_TURNS else "leader"
+        return "challenger" if is_stalled and self.state["batches"] % _LEADER_TURNS else "leader"
 
-    def _lineage_of(self, state: dict[str, Any], run: Result) -> "_Lineage":
-        """Return what works on a state. It keeps nothing but what the state determines."""
-        alive = {id(self.state["leader"]), id(self.state["challenger"])}
-        self._lineages = {key: one for key, one in self._lineages.items() if key in alive}
-        if id(state) not in self._lineages:
-            kind = _NoisyLineage if run.is_noisy else _ExactLineage
-            self._lineages[id(state)] = kind(state, run, self._inputs)
-        return self._lineages[id(state)]
-
-    def _newborn(self, run: Result) -> dict[str, Any]:
-        """Start a lineage: from the best network, from a linear one that grows, or a dense one."""
-        space, number = run.space, self.state["births"]
+    def _begin(self, lineage: "_Lineage", run: Result) -> None:
+        """Start from the best network, from a linear one that will grow, or from a dense one."""
+        space, rng, number = run.space, run.rng, self.state["births"]
         self.state["births"] += 1
-        lineage = (_NoisyLineage if run.is_noisy else _ExactLineage)({}, run, self._inputs)
-        if self._continues and not self.state["leader"]:
+        if self._continues and number == 0:
             lineage.begin(run.best.genes)
-        elif run.is_noisy or space.recurrent or number % _DENSE_EVERY == _DENSE_EVERY - 1:
-            is_first = number == 0
-            genes = dense_genes(space, _draw_pairs(space, is_first, run.rng))
-            low, high = np.log([_SCALES, _OUT_SCALES]).T
-            steps = (
-                _FIRST[:2]
-                if is_first
-                else np.exp(low + (high - low) * (run.rng.random() + 0 * low))
-            )
-            lineage.begin(genes, steps if run.is_noisy or space.recurrent else (0.5, 0.3))
+        elif not (run.is_noisy or space.recurrent or number % 2):
+            lineage.begin(dense_genes(space, space.rules.pairs[:0]), _FIRST_STEPS)
+        elif number == 0:
+            steps = _MEMORY_STEPS if space.recurrent else _FIRST_STEPS
+            lineage.begin(dense_genes(space, draw_pairs(space)), steps)
         else:
-            lineage.begin(dense_genes(space, space.rules.pairs[:0]), (0.3, 0.3))
-        return lineage.state
+            share = rng.random() ** (1 if run.is_noisy else 3)
+            hidden, outputs = np.multiply(
+                _LEAST_STEPS, np.divide(_GREATEST_STEPS, _LEAST_STEPS) ** share
+            )
+            lineage.begin(dense_genes(space, draw_pairs(space, rng)), (hidden, outputs))
 
 
-class _Lineage:
-    """One structure at a time, and the evolution strategy that tunes it."""
+class _Lineage(ABC):
+    """One structure at a time, and the evolution strategy that tunes it.
 
-    pace: float
+    All that it remembers is in `state`, where ``level`` is its error, ``is_stalled`` tells whether
+    that has stopped falling, and ``batch`` is how many networks it wants scored next.
+    """
 
     def __init__(self, state: dict[str, Any], run: Result, inputs: Floats | None) -> None:
         self.state, self._run, self._inputs = state, run, inputs
         if state:
             self._layout = Layout(state["network"].genes, run.space.n_inputs)
 
-    def begin(self, genes: Genes, steps: tuple[float, float] | None = None) -> None:
+    def begin(self, genes: Genes, steps: Steps | None = None) -> None:
+        """Start from a network: one of zero weights with some steps, or else one that works."""
         n_inputs = self._run.space.n_inputs
         units = np.array([np.zeros(n_inputs), np.ones(n_inputs)])
         if self._inputs is not None:
@@ -156,23 +141,22 @@ class _Lineage:
         self.state.update(units=units, level=np.inf, is_stalled=False)
         self._tune(genes, steps)
 
-    def ask(self, n: int) -> Genes:
-        raise NotImplementedError
+    @abstractmethod
+    def ask(self, n: int) -> Genes: ...
 
-    def tell(self, children: Scored) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def tell(self, children: Scored) -> None: ...
 
-    def _tune(self, genes: Genes, steps: tuple[float, float] | None = None) -> None:
-        """Start a strategy: with some steps from zero weights, or else near those that it has."""
+    def _tune(self, genes: Genes, steps: Steps | None = None) -> None:
         state, space = self.state, self._run.space
         layout = self._layout = Layout(genes, space.n_inputs)
         if steps is None:
-            spread = _NEARBY_STEP * layout.steps_nearby(self._signals(), state["units"])
+            spread = _NEARBY * layout.steps_nearby(self._signals(), state["units"])
         else:
             spread = layout.steps_from_zero(*steps)
         state["network"] = Population(genes, space.recurrent, space.scaling)
         state["cma"] = cma.initial_state(layout.encode(state["units"]), spread)
-        state["history"], state["size"] = np.zeros(0), cma.default_size(len(spread))
+        state["history"], state["batch"] = np.zeros(0), cma.default_size(len(spread))
 
     def _signals(self) -> Floats:
         if self._inputs is not None:
@@ -180,18 +164,17 @@ class _Lineage:
         mean, deviation = self.state["units"]
         return self._run.rng.normal(mean, deviation, (_N_SIGNALS, len(mean))).astype(np.float32)
 
-    def _decode(self, vectors: Doubles) -> Genes:
-        return self._layout.decode(vectors, self.state["units"])
-
 
 class _ExactLineage(_Lineage):
-    """With exact errors: tune until progress slows, then probe for a neuron to add or exchange."""
+    """Tunes until progress slows, and then probes for a neuron to add or to exchange."""
 
-    def begin(self, genes: Genes, steps: tuple[float, float] | None = None) -> None:
+    def begin(self, genes: Genes, steps: Steps | None = None) -> None:
         super().begin(genes, steps)
-        self.state.update(tolerance=_TOLERANCE, failures=0, spent=0, probes=0, error=np.inf)
-        self.state["parent"] = self.state["best"] = self.state["network"]
-        self.state["parent_error"] = np.inf
+        state = self.state
+        state.update(tolerance=_TOLERANCE, failures=0, evaluations=0, probes=0)
+        # The best network of the present structure, and the best of those before it.
+        state.update(best=state["network"], error=np.inf)
+        state.update(parent=state["network"], parent_error=np.inf)
         if genes.active.sum() < self._run.space.min_hidden:
             self._start_probing(genes)
 
@@ -199,45 +182,46 @@ class _ExactLineage(_Lineage):
         state, run = self.state, self._run
         if not state["probes"]:
             vectors, self._normals = cma.sample(state["cma"], n, run.rng)
-            return self._decode(vectors)
+            return self._layout.decode(vectors, state["units"])
         base = state["network"].genes
         self._probes = Probes(base, (n - 1) // 2, self._signals(), run.space, run.rng)
         return join_genes([self._probes.at(1), self._probes.at(-1), *[base] * (2 - n % 2)], False)
 
     def tell(self, children: Scored) -> None:
         state, errors = self.state, children.errors
-        state["spent"] += len(errors)
+        state["evaluations"] += len(errors)
         if errors[best := int(errors.argmin())] < state["error"]:
             state.update(best=children.population[best : best + 1], error=float(errors[best]))
             state["level"] = min(state["level"], state["error"])
         if state["probes"]:
             self._tell_probes(errors)
-            return
+        else:
+            self._tell_samples(errors)
+
+    def _tell_samples(self, errors: Errors) -> None:
+        state, median = self.state, float(np.sort(errors)[len(errors) // 2])
         cma.update(state["cma"], self._normals, errors, _PACE)
-        history, median = state["history"], np.partition(errors, len(errors) // 2)[len(errors) // 2]
-        state.setdefault("first", float(median))
-        window = int(_W0 + _W1 * min(len(state["cma"]["mean"]), 100))
-        history = state["history"] = np.append(
-            history[-window:], min(median, history[-1:].min(initial=np.inf))
-        )
-        if len(history) > window and not self._is_gain(history[0], history[-1], state["tolerance"]):
-            self._conclude()
+        state.setdefault("first_error", median)
+        window, past = 5 + min(len(state["cma"]["mean"]), 100) // 2, state["history"]
+        lows = state["history"] = np.append(past[-window:], past[-1:].min(initial=median))
+        if len(lows) > window and not self._has_gained(lows[0], lows[-1], state["tolerance"]):
+            self._change_structure()
 
-    def _is_gain(self, before: float, now: float, share: float) -> bool:
+    def _has_gained(self, before: float, now: float, share: float) -> bool:
         """Judge by the error's size, or by the lineage's whole gain if the error has an offset."""
-        return before - now > share * min(abs(now), self.state["first"] - now)
+        return bool(before - now > share * min(abs(now), abs(self.state["first_error"] - now)))
 
-    def _conclude(self) -> None:
+    def _change_structure(self) -> None:
         """Keep the tuned network if it beats its parent, and look for the next change."""
         state, run = self.state, self._run
-        is_success = self._is_gain(state["parent_error"], state["error"], 0.1)
+        is_success = self._has_gained(state["parent_error"], state["error"], _SUCCESS)
         state["failures"] = 0 if is_success else state["failures"] + 1
         state["tolerance"] /= 1 if is_success else _PATIENCE
         state["is_stalled"] = state["failures"] >= _MOST_FAILURES
-        if self._is_gain(state["parent_error"], state["error"], 0.0):
+        if state["error"] < state["parent_error"]:
             state.update(parent=state["best"], parent_error=state["error"])
         genes, state["error"] = state["parent"].genes, np.inf
-        if run.space.recurrent or not run.space.max_hidden:
+        if run.space.recurrent or not run.space.max_hidden:  # probes cannot foresee a memory
             state["history"] = np.zeros(0)
         elif genes.active.all():
             self._start_probing(without_neuron(genes, self._signals(), run.rng))
@@ -246,8 +230,10 @@ class _ExactLineage(_Lineage):
 
     def _start_probing(self, genes: Genes) -> None:
         state = self.state
-        n = np.clip(_PROBES_PER_EVALUATION * state["spent"], _FEWEST_PROBES, _MOST_PROBES)
-        state.update(network=state["network"].like(genes), probes=int(n), gain=-np.inf)
+        n = int(
+            np.clip(_PROBES_PER_EVALUATION * state["evaluations"], _FEWEST_PROBES, _MOST_PROBES)
+        )
+        state.update(network=state["network"].like(genes), probes=n, batch=2 * n + 1, gain=-np.inf)
 
     def _tell_probes(self, errors: Errors) -> None:
         state, n = self.state, (len(errors) - 1) // 2
@@ -255,69 +241,59 @@ class _ExactLineage(_Lineage):
         if gain > state["gain"]:
             state.update(candidate=state["network"].like(genes), gain=gain)
         state["probes"] = max(0, state["probes"] - n)
+        state["batch"] = 2 * max(state["probes"], 4) + 1
         if not state["probes"]:
             genes = state["candidate"].genes
-            if genes.active.sum() < self._run.space.min_hidden:
-                self._start_probing(genes)
-            else:
-                self._tune(genes)
+            is_enough = genes.active.sum() >= self._run.space.min_hidden
+            (self._tune if is_enough else self._start_probing)(genes)
 
 
 class _NoisyLineage(_Lineage):
-    """With noisy errors: tune one structure, on more samples whenever progress drowns in noise."""
+    """Tunes one structure, on batches that each share a seed. Its first network is its mean."""
 
-    def begin(self, genes: Genes, steps: tuple[float, float] | None = None) -> None:
+    def begin(self, genes: Genes, steps: Steps | None = None) -> None:
         super().begin(genes, steps)
         state = self.state
-        state.update(size=_NOISY_SIZE + 1, average=state["cma"]["mean"].copy(), steps=0)
-        state.update(moments=np.zeros(state["units"].shape), means=np.zeros(0), rounds=0)
+        state.update(batch=_NOISY_BATCH, average=state["cma"]["mean"].copy())
+        state.update(age=0, record=np.inf, record_age=0, means=np.zeros(0))
+        if steps is not None:  # the units of a network that works must not move under it
+            state.update(moments=np.zeros(state["units"].shape), steps=0)
 
     def ask(self, n: int) -> Genes:
-        vectors, self._normals = cma.sample(self.state["cma"], n - 1, self._run.rng)
-        return self._decode(np.vstack([self.state["average"], vectors]))
+        state = self.state
+        vectors, self._normals = cma.sample(state["cma"], n - 1, self._run.rng)
+        return self._layout.decode(np.vstack([state["average"], vectors]), state["units"])
 
     def tell(self, children: Scored) -> None:
         state, errors = self.state, children.errors
-        cma.update(state["cma"], self._normals, errors[1:], _NOISY_PACE)
-        state["cma"]["step"] = min(state["cma"]["step"], _MAX_STEP)
+        cma.update(state["cma"], self._normals, errors[1:])
         state["average"] += _SMOOTHING * (state["cma"]["mean"] - state["average"])
-        if children.moments is not None and children.steps is not None:
-            good = errors <= np.median(errors)
-            state["moments"] += children.moments[good].sum(axis=0)
-            state["steps"] += int(children.steps[good].sum())
-            mean, square = state["moments"] / max(1, state["steps"])
-            mean = _CENTRING * mean
-            state["units"][:] = mean, np.sqrt(square - mean**2 + _LEAST_DEVIATION**2)
+        if "moments" in state:
+            self._follow_observations(children)
 
-        state["rounds"] += 1
-        window = _WINDOW + min(state["rounds"] // 6, 100)
-        history = state["history"] = np.append(state["history"][-2 * window :], errors.mean())
+        age = state["age"] = state["age"] + 1
+        window = _WINDOW + min(age // 6, 100)
+        medians = state["history"] = np.append(state["history"][-window:], np.median(errors))
         means = state["means"] = np.append(state["means"][-window:], errors[0])
-        if len(means) >= _WINDOW:
-            state["level"] = float(means.mean() + means.std() / np.sqrt(len(means)))
-        if len(history) >= 2 * window and state["rounds"] % (_WINDOW // 2) == 0:
-            before, now = history[-2 * window : -window], history[-window:]
-            noise = np.sqrt((before.var() + now.var()) / window)
-            state["is_stalled"] = bool(before.mean() - now.mean() <= _T * noise)
-            if state["is_stalled"] and state["rounds"] % (2 * _WINDOW) == 0:
-                state["size"] = min(int(state["size"] * _GROWTH) | 1, 65)
+        if age < _WINDOW:
+            return
+        state["level"] = float(means.mean() + means.std() / np.sqrt(len(means)))
+        if medians.mean() < state["record"] - _MARGIN * medians.std() / np.sqrt(len(medians)):
+            state.update(record=float(medians.mean()), record_age=age)
+        waited = age - state["record_age"]
+        state["is_stalled"] = waited > max(_WINDOW, _WAIT * state["record_age"])
+        if state["is_stalled"] and waited % (2 * _WINDOW) == 0:
+            state["cma"]["step"] *= _SHRINKING
 
-
-def _batch_size(state: dict[str, Any]) -> int:
-    return int(
-        2 * max(state["probes"], 4) + 1
-        if state.get("probes")
-        else state.get("size", _NOISY_SIZE + 1)
-    )
-
-
-def _draw_pairs(space: SearchSpace, is_first: bool, rng: np.random.Generator) -> Any:
-    """Draw the pairs of a dense network: two kinds, mostly among those that serve most often."""
-    pairs = space.rules.pairs[: space.rules.n_hidden_pairs]
-    odds = np.full(len(pairs), (1 - sum(_PRODUCT_ODDS)) / len(pairs) * (1e-9 if is_first else 1))
-    favoured = (SOFT_PRODUCT, IDENTITY), (INNER_PRODUCT, TANH), (INNER_PRODUCT, SINE)
-    for pair, share in zip(favoured[: 2 if is_first else 3], _PRODUCT_ODDS, strict=False):
-        odds[(pairs == pair).all(axis=1)] += share
-    kinds = rng.choice(len(pairs), 2, p=odds / odds.sum(), replace=not is_first or len(pairs) < 2)
-    n = np.clip(_FIRST[2] if is_first else rng.integers(2, 6), space.min_hidden, space.max_hidden)
-    return pairs[np.resize(kinds, n)]
+    def _follow_observations(self, children: Scored) -> None:
+        """Scale each input by its size in the episodes of the better networks so far."""
+        state, (_, errors, steps, moments) = self.state, children[:4]
+        if steps is None or moments is None:
+            return
+        is_good = (
+            (errors <= np.median(errors)) & (errors < WORST) & np.isfinite(moments).all((1, 2))
+        )
+        state["moments"] += moments[is_good].sum(axis=0)
+        state["steps"] += int(steps[is_good].sum())
+        if state["steps"]:
+            state["units"][1] = np.sqrt(state["moments"][1] / state["steps"] + _LEAST_DEVIATION**2)

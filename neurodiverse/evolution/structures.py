@@ -4,7 +4,7 @@ All have linear outputs that read every input and hidden neuron. *Signals* are r
 the networks meet, of shape (n_rows, n_inputs).
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,10 @@ INNER_PRODUCT, EUCLIDEAN, SOFT_PRODUCT = map(
 )
 IDENTITY, TANH, SINE = map(OUTPUTS.number, ("identity", "tanh", "sine"))
 
+_FAVOURED = (SOFT_PRODUCT, IDENTITY), (INNER_PRODUCT, TANH), (INNER_PRODUCT, SINE)
+_FAVOURED_WITH_MEMORY = (INNER_PRODUCT, IDENTITY), (INNER_PRODUCT, TANH), (SOFT_PRODUCT, IDENTITY)
+_FAVOURED_SHARES = 0.35, 0.25, 0.2
+
 _INNER_SHARE = 0.3  # of new neurons, beyond their share of the pool
 _SPARSE_SHARE, _LATERAL_CHANCE = 0.5, 0.0
 _SMOOTHEST, _SHARPEST, _HIGHEST_FREQUENCY = 0.7, 4.0, 64.0  # a new activation's deviation
@@ -30,7 +34,7 @@ _PROBE = 0.1  # of the outputs' size
 
 
 def dense_genes(space: SearchSpace, pairs: NDArray[np.int32]) -> Genes:
-    """Return a network of zero weights whose hidden neurons have some pairs and read every input."""
+    """Return a network of zero weights, whose hidden neurons have some pairs and read all."""
     genes, n, max_hidden = space.blank_genes(1), len(pairs), space.max_hidden
     rules, first_hidden = space.rules, dimensions(genes)[0]
     genes.activation[0], genes.output[0] = rules.pairs[0]
@@ -43,6 +47,25 @@ def dense_genes(space: SearchSpace, pairs: NDArray[np.int32]) -> Genes:
     genes.linked[0, n:max_hidden] = False
     genes.linked[0, max_hidden:, first_hidden : first_hidden + n] = True
     return genes
+
+
+def draw_pairs(space: SearchSpace, rng: np.random.Generator | None = None) -> NDArray[np.int32]:
+    """Return the pairs of a dense network's neurons, which are of two kinds.
+
+    Those that most often serve in control have the best odds. Without `rng` they are taken, and
+    the network is as small as its task is likely to allow.
+    """
+    pairs = space.rules.pairs[: space.rules.n_hidden_pairs]
+    odds = np.full(len(pairs), (1 - sum(_FAVOURED_SHARES)) / len(pairs))
+    favoured = _FAVOURED_WITH_MEMORY if space.recurrent else _FAVOURED
+    for pair, share in zip(favoured, _FAVOURED_SHARES, strict=True):
+        odds[(pairs == pair).all(axis=1)] += share
+    if rng is None:
+        kinds, n = np.argsort(-odds, kind="stable")[:2], 3 if space.recurrent else 1
+    else:
+        kinds = rng.choice(len(pairs), 2, p=odds / odds.sum())
+        n = int(rng.integers(2, max(space.max_hidden, 2) + 1))
+    return pairs[np.resize(kinds, np.clip(n, space.min_hidden, space.max_hidden))]
 
 
 def output_size(values: Floats, n_outputs: int) -> float:
@@ -89,9 +112,9 @@ class Probes:
         genes.active[:, slot] = True
         genes.linked[:, slot] = genes.linked[:, :, self._source] = False
         genes.linked[:, max_hidden:, self._source] = True
+        sources = np.r_[:n_inputs, n_inputs + earlier]
         for own, new in zip(genes[1:], drawn[1:], strict=True):
-            where: Any = (np.r_[:n_inputs, n_inputs + earlier],) if own.ndim == 3 else ()
-            own[:, slot, *where] = new[:, 0]
+            own[:, slot][..., sources if own.ndim == 3 else slice(None)] = new[:, 0]
 
     def at(self, amount: float | Doubles) -> Genes:
         """Return the parent with each candidate added, in units of a small probe."""
