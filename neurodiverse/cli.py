@@ -49,6 +49,11 @@ def _parser() -> argparse.ArgumentParser:
     option("--csv", type=Path, metavar="FILE", help="your own table, instead of the default five")
     option("--target", metavar="COLUMN", help="the table's column of classes")
     option("--runs", type=int, default=30, metavar="N", help="for each condition (default: 30)")
+    option(
+        "--strategy",
+        metavar="NAME",
+        help="lineages or genetic (default: that of --out's study, or lineages for a new one)",
+    )
     option("--refine", action="store_true", help="fit weights by gradients, and use all functions")
     option("--seed", type=int, default=0, metavar="N", help="of splits and searches (default: 0)")
     option("--jobs", type=int, default=-1, metavar="N", help="processes (default: every core)")
@@ -69,14 +74,17 @@ def _study(options: argparse.Namespace) -> None:
     from neurodiverse.checks import count_workers
     from neurodiverse.study.datasets import BUILT_IN, load_csv, load_dataset
     from neurodiverse.study.report import write_report
-    from neurodiverse.study.runner import Study, run_study
+    from neurodiverse.study.runner import Study, default_strategy, run_study
 
     n_workers = count_workers(options.jobs, "--jobs")
     datasets = [load_dataset(name) for name in options.dataset or ([] if options.csv else BUILT_IN)]
     if options.csv:
         datasets.append(load_csv(options.csv, options.target))
         _print(f"{datasets[-1].name}: {datasets[-1].description}", sys.stderr)
-    study = Study.of(datasets, options.condition, options.runs, options.seed, options.refine)
+    strategy = options.strategy or default_strategy(options.out, options.refine)
+    study = Study.of(
+        datasets, options.condition, options.runs, options.seed, options.refine, strategy
+    )
     runs = run_study(study, options.out, n_workers)
     errors, report = write_report(study, runs, options.out, n_workers), options.out / "report.md"
     _print(f"{errors}\n\nThe report, with charts and significance tests: {report}", sys.stdout)

@@ -60,7 +60,7 @@ def test_a_single_run_gets_no_verdicts(tmp_path):
 
 
 def test_refinement_fits_the_spiral_better(tmp_path):
-    for name, extra in {"plain": [], "refined": ["--refine"]}.items():
+    for name, extra in {"plain": ["--strategy", "genetic"], "refined": ["--refine"]}.items():
         arguments = ["--dataset", "spiral", "--condition", "All", "--runs", 2, *extra]
         assert study(tmp_path / name, *arguments) == 0
     plain, refined = (results(tmp_path / name)["test_mse"].mean() for name in ("plain", "refined"))
@@ -104,6 +104,23 @@ def test_a_folder_of_format_1_continues_on_its_table(tmp_path):
     assert study(tmp_path / "old" / "out", *table, "--condition", "All", "--runs", 2) == 0
     assert results(tmp_path / "old" / "out")["run"].tolist() == [0, 1]
     assert first.read_bytes() == stored
+    arguments = [*table, "--condition", "All", "--runs", 2, "--strategy"]
+    assert study(tmp_path / "old" / "out", *arguments, "lineages") == 2
+    assert study(tmp_path / "new", *arguments, "genetic") == 0
+    pd.testing.assert_frame_equal(
+        results(tmp_path / "old" / "out")[1:], results(tmp_path / "new")[1:]
+    )
+
+
+def test_a_folder_keeps_its_strategy(finished, tmp_path):
+    assert study(tmp_path, *SMALL, "--strategy", "genetic") == 0
+    genetic = results(tmp_path)
+    (tmp_path / "trials" / "1-0.json").unlink()
+    assert study(tmp_path, *SMALL) == 0
+    pd.testing.assert_frame_equal(results(tmp_path), genetic)
+    assert not genetic.equals(results(finished))
+    assert "genetic strategy" in (tmp_path / "report.md").read_text(encoding="utf-8")
+    assert "lineages strategy" in (finished / "report.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("has_links", [True, False])
@@ -163,7 +180,14 @@ def test_a_file_name_that_is_not_utf_8_can_be_written(tmp_path):
 
 @pytest.mark.parametrize(
     "change",
-    [["--runs", 3], ["--seed", 1], ["--refine"], ["--dataset", "sonar"], ["--condition", "DSI"]],
+    [
+        ["--runs", 3],
+        ["--seed", 1],
+        ["--refine"],
+        ["--strategy", "genetic"],
+        ["--dataset", "sonar"],
+        ["--condition", "DSI"],
+    ],
 )
 def test_a_folder_with_other_settings_is_refused_and_untouched(finished, change, capsys):
     before = contents(finished)
@@ -184,6 +208,8 @@ def test_a_folder_of_other_files_is_refused(tmp_path, capsys):
     [
         (["--dataset", "mnist"], "Unknown dataset 'mnist'"),
         (["--condition", "best"], "Unknown condition 'best'"),
+        (["--strategy", "neat"], "Unknown strategy 'neat'"),
+        (["--strategy", "lineages", "--refine"], "--refine needs the genetic"),
         (["--runs", 0], "--runs"),
         (["--jobs", 0], "--jobs"),
         (["--csv", "missing.csv", "--target", "y"], "no file missing.csv"),
@@ -231,7 +257,9 @@ def test_test_rows_touch_nothing_but_the_test_error():
     order = np.argsort(np.concatenate([numbered.X_train, numbered.X_test]).ravel())
     is_test = order >= len(numbered.X_train)
     spoiled = replace(iris, X=np.where(is_test[:, None], 1e60, iris.X))
-    [clean], [dirty] = (run_trial(dataset, 0, ["JSI"], 0) for dataset in (iris, spoiled))
+    [clean], [dirty] = (
+        run_trial(dataset, 0, ["JSI"], 0, "lineages") for dataset in (iris, spoiled)
+    )
     assert (clean.curve, clean.train_mse) == (dirty.curve, dirty.train_mse)
     assert clean.test_mse < dirty.test_mse < 4
 
@@ -261,5 +289,7 @@ def test_the_spiral_is_lang_and_witbrock_s_sampled_evenly(rng):
 
 
 def test_refinement_does_not_overfit_a_wide_table():
-    runs = [run_trial(load_dataset("sonar"), run, ["All"], 0, refine=True)[0] for run in range(10)]
+    runs = [
+        run_trial(load_dataset("sonar"), run, ["All"], 0, "genetic", True)[0] for run in range(10)
+    ]
     assert np.mean([run.test_mse for run in runs]) < 0.17  # the mean scores 0.2

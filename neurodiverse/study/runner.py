@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from neurodiverse.checks import check_integer
+from neurodiverse.checks import check_choice, check_integer
 from neurodiverse.evolution.conditions import CONDITIONS, condition_name
 from neurodiverse.evolution.evolve import evolve, sample_signature
-from neurodiverse.evolution.settings import default_toolbox
+from neurodiverse.evolution.settings import STRATEGIES, default_toolbox
 from neurodiverse.network import Population
 from neurodiverse.parallel import as_finished
 from neurodiverse.problems import Supervised
@@ -32,7 +32,9 @@ POPULATION_SIZE = 150
 REFINED_POPULATION_SIZE = 20
 _REFINEMENT_STEPS = 10
 _MAX_RUNS = 10_000
-_FORMAT = 1  # of the documents in an output folder
+_SETTINGS_FILE = "settings.json"
+# A release that knows no strategies must refuse a folder that has one, or it would mix two.
+_FORMATS = {"study": 2, "trial": 1}
 
 
 class Study(NamedTuple):
@@ -43,6 +45,7 @@ class Study(NamedTuple):
     n_runs: int
     seed: int
     refine: bool
+    strategy: str
 
     @classmethod
     def of(
@@ -52,8 +55,12 @@ class Study(NamedTuple):
         n_runs: int,
         seed: int,
         refine: bool,
+        strategy: str,
     ) -> "Study":
         """Check the settings, and put the names in the standard order, each once."""
+        check_choice("strategy", strategy, STRATEGIES)
+        if refine and strategy != "genetic":
+            raise ValueError(f"--refine needs the genetic strategy, not {strategy}.")
         check_integer("--runs", n_runs, 1)
         check_integer("--seed", seed, 0)
         if n_runs > _MAX_RUNS:
@@ -66,6 +73,7 @@ class Study(NamedTuple):
             n_runs,
             seed,
             refine,
+            strategy,
         )
 
     @property
@@ -78,6 +86,7 @@ class Study(NamedTuple):
             "runs": self.n_runs,
             "seed": self.seed,
             "refine": self.refine,
+            "strategy": self.strategy,
         }
 
 
@@ -100,12 +109,20 @@ class Run(NamedTuple):
     curve: list[float]
 
 
+def default_strategy(out: Path, refine: bool) -> str:
+    """Return the strategy of the study in a folder, or else that of a new one."""
+    if refine:
+        return "genetic"
+    path = out / _SETTINGS_FILE
+    return str(_read_settings(path)["strategy"]) if path.exists() else "lineages"
+
+
 def run_study(study: Study, out: Path, n_workers: int) -> pd.DataFrame:
     """Run the trials that the folder lacks, write ``runs.csv``, and return a row for each run."""
     folder = _Folder(out, study.settings)
     trials = list(product(range(len(study.datasets)), range(study.n_runs)))
     finished = {trial: runs for trial in trials if (runs := folder.load(*trial))}
-    settings = study.conditions, study.seed, study.refine
+    settings = study.conditions, study.seed, study.strategy, study.refine
     jobs = [
         partial(_run_numbered_trial, position, study.datasets[position], run, *settings)
         for position, run in trials
@@ -117,7 +134,7 @@ def run_study(study: Study, out: Path, n_workers: int) -> pd.DataFrame:
         with tqdm(total=pace * len(trials), initial=pace * len(finished), unit="run") as progress:
             if jobs:
                 progress.set_description("compiling")
-                _compile_once(study.refine)
+                _compile_once(study.strategy, study.refine)
                 progress.set_description("evolving")
             for trial, runs in as_finished(jobs, n_workers):
                 folder.save(*trial, runs)
@@ -133,7 +150,12 @@ def run_study(study: Study, out: Path, n_workers: int) -> pd.DataFrame:
 
 
 def run_trial(
-    dataset: Dataset, run: int, conditions: Sequence[str], seed: int, refine: bool = False
+    dataset: Dataset,
+    run: int,
+    conditions: Sequence[str],
+    seed: int,
+    strategy: str,
+    refine: bool = False,
 ) -> list[Run]:
     """Evolve under each condition. They share the split, one signature and the seed."""
     X_train, y_train, X_test, y_test = dataset.split(run, seed)
@@ -156,6 +178,7 @@ def run_trial(
         start = time.perf_counter()
         result = evolve(
             problem,
+            strategy=strategy,
             condition=name,
             generations=GENERATIONS,
             population_size=size,
@@ -195,7 +218,7 @@ class _Folder:
     """An output folder that is new, empty, or was made with the same settings."""
 
     def __init__(self, path: Path, settings: dict[str, Any]) -> None:
-        self._path, self._settings, self._claim = path, settings, path / "settings.json"
+        self._path, self._settings, self._claim = path, settings, path / _SETTINGS_FILE
         if path.exists() and not path.is_dir():
             raise ValueError(f"{path} is a file, not a folder; choose another --out.")
         path.mkdir(parents=True, exist_ok=True)
@@ -205,7 +228,7 @@ class _Folder:
             if has_files:
                 raise ValueError(f"{path} holds files, but no study; choose another --out.")
             # If another study got there first, its settings stay and are checked next.
-            write_document(self._claim, "study", _FORMAT, settings, overwrite=False)
+            write_document(self._claim, "study", _FORMATS["study"], settings, overwrite=False)
         self._check_claim()
         (path / "trials").mkdir(exist_ok=True)
 
@@ -215,7 +238,7 @@ class _Folder:
         if not path.exists():
             return None
         try:
-            return [Run(**fields) for fields in self._read(path, "trial")]
+            return [Run(**fields) for fields in _read(path, "trial")]
         except TypeError:
             raise ValueError(f"{path} is damaged; delete it to run that trial again.") from None
 
@@ -223,10 +246,10 @@ class _Folder:
         """Keep a finished trial."""
         self._check_claim()  # the folder may have been deleted, and made again by another study
         body = [one._asdict() for one in runs]
-        write_document(self._trial_path(dataset, run), "trial", _FORMAT, body)
+        write_document(self._trial_path(dataset, run), "trial", _FORMATS["trial"], body)
 
     def _check_claim(self) -> None:
-        stored = self._read(self._claim, "study")
+        stored = _read_settings(self._claim)
         for name, value in self._settings.items():
             if stored.get(name) != value:
                 raise ValueError(
@@ -237,15 +260,20 @@ class _Folder:
     def _trial_path(self, dataset: int, run: int) -> Path:
         return self._path / "trials" / f"{dataset}-{run}.json"
 
-    @staticmethod
-    def _read(path: Path, kind: str) -> Any:
-        # The first release wrote these files without a checksum.
-        return json.loads(read_document(path, kind, _FORMAT, needs_checksum=False))
+
+def _read(path: Path, kind: str) -> Any:
+    # The first release wrote these files without a checksum.
+    return json.loads(read_document(path, kind, _FORMATS[kind], needs_checksum=False))
 
 
-def _compile_once(refine: bool) -> None:
+def _read_settings(path: Path) -> dict[str, Any]:
+    return {"strategy": "genetic", **_read(path, "study")}  # format 1 knew no other
+
+
+def _compile_once(strategy: str, refine: bool) -> None:
     """Fill the disk cache, so that the workers do not all compile the same kernels."""
-    result = evolve(Supervised([[0.0]], [0.0]), generations=1, refine=refine, random_state=0)
+    problem = Supervised([[0.0]], [0.0])
+    result = evolve(problem, strategy=strategy, generations=1, refine=refine, random_state=0)
     result.best.predict([[0.0]])
 
 
