@@ -9,26 +9,28 @@ import neurodiverse as nd
 from neurodiverse.functions import FunctionSet
 
 
-def run(problem, signature, condition, evaluate=None, toolbox=None):
+def run(problem, signature, condition, evaluate=None, toolbox=None, strategy=None):
     """Return the pool of each generation, and the hidden pairs of every network scored in it."""
-    scored = []
+    scored = [set()]
 
     def spy(population):
-        scored.append({pair for network in population for pair in network.hidden_pairs})
-        return (evaluate or problem.evaluate)(population)
+        scored[-1].update(pair for network in population for pair in network.hidden_pairs)
+        return evaluate(population, len(scored) - 1) if evaluate else problem.evaluate(population)
 
     toolbox = toolbox or nd.default_toolbox()
     toolbox.register("evaluate", spy)
     result = nd.evolve(
         problem,
+        strategy=strategy,
         condition=condition,
         signature=signature,
         toolbox=toolbox,
+        callbacks=[lambda _: scored.append(set())],
         generations=70,
         population_size=20,
         random_state=0,
     )
-    return [set(pool.pairs) for pool in result.logbook.select("pool")], scored
+    return [set(pool.pairs) for pool in result.logbook.select("pool")], scored[:-1]
 
 
 def sides(pairs):
@@ -40,8 +42,11 @@ def growth_times(pools):
 
 
 @pytest.mark.parametrize("name", nd.CONDITIONS)
-def test_no_hidden_neuron_leaves_the_pool_and_steps_are_as_specified(problem, signature, name):
-    pools, scored = run(problem, signature, name)
+@pytest.mark.parametrize("strategy", ["lineages", "genetic"])
+def test_no_hidden_neuron_leaves_the_pool_and_steps_are_as_specified(
+    problem, signature, name, strategy
+):
+    pools, scored = run(problem, signature, name, strategy=strategy)
     assert all(used <= pool for used, pool in zip(scored, pools, strict=True))
     for gen in growth_times(pools):
         assert pools[gen] == set(product(*sides(pools[gen])))
@@ -82,8 +87,7 @@ def test_interval_schedules(problem, signature, name, first_size, times):
 @pytest.mark.parametrize("name", ["JSI-S", "DSI-S"])
 def test_stagnation_grows_the_pool_only_when_the_error_stalls(problem, signature, name):
     # The error falls by a tenth in each generation up to the 30th, and then stays.
-    errors = (0.9 ** min(generation, 30) for generation in range(100))
-    pools, _ = run(problem, signature, name, lambda p: np.full(len(p), next(errors)))
+    pools, _ = run(problem, signature, name, lambda p, gen: np.full(len(p), 0.9 ** min(gen, 30)))
     assert growth_times(pools) == [36, 41, 46, 51, 56, 61]
 
 

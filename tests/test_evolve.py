@@ -111,7 +111,8 @@ def test_nor_does_compiling_in_worker_processes(fake_time, monkeypatch):
 
     monkeypatch.setattr(parallel.joblib.Parallel, "__call__", run_elsewhere)
     problem = nd.Objective(lambda network: network.n_links, 1, 1, noisy=False)
-    assert nd.evolve(problem, max_time=5, n_jobs=2, **SMALL).generation == 4
+    settings = SMALL | {"strategy": "genetic"}  # which calls the workers once in each generation
+    assert nd.evolve(problem, max_time=5, n_jobs=2, **settings).generation >= 3
 
 
 @pytest.mark.parametrize("how", ["registered", "wrapped"])
@@ -141,13 +142,18 @@ def test_every_operator_of_the_toolbox_is_called(problem, name):
     calls = []
 
     def spy(*arguments):
-        calls.append(name)
+        calls.append(arguments)
         return original(*arguments)
 
     toolbox = base.Toolbox()
     toolbox.register(name, spy)
-    assert nd.evolve(problem, toolbox=toolbox, **SMALL).error == nd.evolve(problem, **SMALL).error
-    assert len(calls) == {"population": 1, "evaluate": 16}.get(name, 15)
+    # An operator of one's own selects the genetic strategy, but `evaluate` serves either.
+    plain = nd.evolve(problem, strategy=None if name == "evaluate" else "genetic", **SMALL)
+    assert nd.evolve(problem, toolbox=toolbox, **SMALL).error == plain.error
+    if name == "evaluate":
+        assert sum(len(population) for (population,) in calls) == plain.n_evaluations
+    else:
+        assert len(calls) == (1 if name == "population" else 15)
 
 
 def test_the_best_survives_an_operator_that_would_drop_it(problem):

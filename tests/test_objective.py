@@ -147,7 +147,7 @@ def test_nan_never_wins(noisy):
     [lambda n: None, lambda n: "1", lambda n: (1.0,) * n.n_hidden, lambda n: (), lambda n: 1j],
 )
 def test_a_loss_that_returns_no_number(loss):
-    with pytest.raises(ValueError, match=r"must return a number|one error for each"):
+    with pytest.raises(ValueError, match=r"must (return|be) a number|one error for each"):
         nd.evolve(nd.Objective(loss, 1, 1), **SMALL)
 
 
@@ -161,14 +161,17 @@ def test_bad_arguments():
 
 
 @pytest.mark.parametrize("broken", [np.nan, 1e20])
-def test_seeds_that_break_the_loss_do_not_spoil_the_ranking(broken):
+@pytest.mark.parametrize("strategy", ["lineages", "genetic"])
+def test_seeds_that_break_the_loss_do_not_spoil_the_ranking(broken, strategy):
     def loss(network, seed):
         return broken if seed % 10 == 0 else miss(network) + seed % 7
 
     def is_unranked(result):
-        return len(np.unique(result.errors)) < len(result.errors)
+        # Only the genetic strategy races all its networks, and so leaves no ties.
+        return strategy == "genetic" and len(np.unique(result.errors)) < len(result.errors)
 
-    settings = {"generations": 12, "population_size": 60, "callbacks": [is_unranked]}
+    settings = {"strategy": strategy, "generations": 12, "population_size": 60}
+    settings["callbacks"] = [is_unranked]
     results = [nd.evolve(nd.Objective(loss, 1, 1), random_state=n, **settings) for n in (1, 3, 4)]
     assert [result.generation for result in results] == [12] * 3
     assert min(miss(result.best) for result in results) < 0.02

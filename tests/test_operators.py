@@ -223,9 +223,10 @@ def test_populations_are_refused_by_their_memory(problem, rng, monkeypatch):
 
 @pytest.mark.parametrize(("size", "max_hidden"), [(100, 50), (10_000, 1)])
 def test_the_memory_limit_is_near_a_runs_peak(problem, size, max_hidden, monkeypatch):
-    nd.evolve(problem, generations=1, population_size=2)
+    nd.evolve(problem, strategy="genetic", generations=1, population_size=2)
     tracemalloc.start()
-    nd.evolve(problem, generations=2, population_size=size, max_hidden=max_hidden, random_state=0)
+    sizes = {"population_size": size, "max_hidden": max_hidden}
+    nd.evolve(problem, strategy="genetic", generations=2, random_state=0, **sizes)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     space = nd.SearchSpace(3, 1, max_hidden=max_hidden)
