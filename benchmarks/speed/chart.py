@@ -16,7 +16,7 @@ _PANELS = {
 def draw_chart(tables: dict[str, pd.DataFrame], path: Path) -> None:
     """Draw a panel for each of the main sections."""
     panels = {
-        title: tables[name][column].drop("geometric mean")
+        title: tables[name][column].drop("geometric mean").dropna()
         for name, (column, title) in _PANELS.items()
     }
     heights = [len(ratios) for ratios in panels.values()]

@@ -23,24 +23,33 @@ _TUNINGS = list(product((0.1, 0.3, 0.03, 0.01), (0.1, 0.03, 0.3), (0.1, 1.0)))
 
 
 def against_evosax(population_size: int = POPULATION_SIZE) -> pd.DataFrame:
-    """Microseconds for each network that really differs from its parents."""
+    """Microseconds for each network of the default loop, and each new one of the genetic loop."""
     rows = {}
     for task in (make_task(*shape) for shape in SHAPES[1:]):
         generations = 100 if len(task.y) < 100_000 else 20
-        ours = partial(_evolve, task, generations=generations, population_size=population_size)
-        n_new, n_links = _census(ours)
+        default = partial(_evolve, task, generations=generations, population_size=population_size)
+        genetic, n_all = partial(default, strategy="genetic"), (generations + 1) * population_size
+        n_new, n_links = _census(genetic)
+        result = default()
         search = jax_peers.search(task, population_size, jax_peers.best_batch_size(task))
-        entries = [ours, partial(ours, problem=_Thorough), partial(search, generations)]
-        counts = n_new, n_new, generations * population_size
-        own, thorough, evosax = 1e6 * best_seconds(entries) / counts
+        thorough = partial(genetic, problem=_Thorough)
+        entries = [default, genetic, thorough, partial(search, generations)]
+        counts = result.n_evaluations, n_new, n_new, generations * population_size
+        own, pruned, unpruned, evosax = 1e6 * best_seconds(entries) / counts
         rows[task.name] = {
             "ours": own,
             "evosax": evosax,
             "evosax / ours": evosax / own,
-            "evosax / thorough": evosax / thorough,
-            "new, %": 100 * n_new / ((generations + 1) * population_size),
-            "our links": n_links,
+            "our links": np.mean(result.logbook.select("links")),
             "evosax's links": N_HIDDEN * (task.X.shape[1] + 1),
+        }
+        rows[f"{task.name}, genetic"] = {
+            "ours": pruned,
+            "evosax": evosax,
+            "evosax / genetic": evosax / pruned,
+            "evosax / thorough": evosax / unpruned,
+            "new, %": 100 * n_new / n_all,
+            "our links": n_links,
         }
     return with_means(pd.DataFrame(rows).T)
 
@@ -55,6 +64,8 @@ def time_to_error() -> pd.DataFrame:
             "evosax": _tuned_search(task),
             "ours": partial(ours, population_size=POPULATION_SIZE),
             "ours, 150": partial(ours, population_size=150),
+            "genetic": partial(ours, population_size=POPULATION_SIZE, strategy="genetic"),
+            "genetic, 150": partial(ours, population_size=150, strategy="genetic"),
             "ours, 20 refined": partial(ours, population_size=20, refine=True),
         }
         times = {
@@ -72,9 +83,10 @@ def others() -> pd.DataFrame:
         problem = nd.Supervised(task.X, task.y)
         sample = partial(nd.sample_signature, problem, functions="thesis", random_state=0)
         ours, neat = partial(_evolve, task, population_size=150), neat_peer.loop(task)
-        counts = sample().n_evaluations, _census(ours)[0], neat()
-        signature, own, theirs = 1e6 * best_seconds([sample, ours, neat]) / counts
-        times = {"signature": signature, "ours, 150": own, "neat-python": theirs}
+        genetic = partial(ours, strategy="genetic")
+        counts = sample().n_evaluations, ours().n_evaluations, _census(genetic)[0], neat()
+        signature, own, plain, theirs = 1e6 * best_seconds([sample, ours, genetic, neat]) / counts
+        times = {"signature": signature, "ours, 150": own, "genetic": plain, "neat-python": theirs}
         rows[task.name] = times | {"neat-python / ours": theirs / own}
     return with_means(pd.DataFrame(rows).T)
 
@@ -99,7 +111,7 @@ def _evolve(task: Task, seed: int = 0, problem: type = nd.Supervised, **settings
 
 
 def _census(run: partial[nd.Result]) -> tuple[int, float]:
-    """Watch a run; return its networks whose error no parent has, and their mean live links."""
+    """Watch a genetic run; return its networks whose error no parent has, and their mean links."""
     default, toolbox = nd.default_toolbox(), nd.default_toolbox()
     n_new, n_links = [], []
 

@@ -47,4 +47,11 @@ def run_python(*arguments: str, n_cores: int = 1, **environment: str) -> str:
 def with_means(table: pd.DataFrame) -> pd.DataFrame:
     """Add a row for the geometric mean of each ratio."""
     ratios = table.filter(like=" / ")
-    return pd.concat([table, ratios.apply(geometric_mean).to_frame("geometric mean").T])
+    return pd.concat(
+        [
+            table,
+            ratios.apply(lambda column: geometric_mean(column.dropna()))
+            .to_frame("geometric mean")
+            .T,
+        ]
+    )
