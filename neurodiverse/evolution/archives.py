@@ -6,12 +6,13 @@ import numpy as np
 
 from neurodiverse.evolution.state import Archive, Scored
 from neurodiverse.network import Errors, Indices, Population, take_from_both
+from neurodiverse.problems import WORST
 
 _WINDOW = 32  # rounds that a race remembers
 _CHAMPION, _MEAN, _RIVAL = range(3)
 _ESTABLISHED = 8  # rounds, after which a champion yields only to a clear lead
 _MOST_TRIALS = 12  # for a rival
-_Z = 1.0
+_CAUTION = 2.0  # standard errors that a rival pays for varying more than the champion
 
 
 class NicheArchive(Archive):
@@ -41,11 +42,11 @@ class RacingArchive(Archive):
     scores, and the others' errors add their lag in the round that they ran.
     """
 
-    def __init__(self, size: int, is_mean_first: Callable[[], bool]) -> None:
+    def __init__(self, size: int, is_mean_first: Callable[[], bool], shares_luck: bool) -> None:
         super().__init__()
-        self._size, self._is_mean_first = size, is_mean_first
+        self._size, self._is_mean_first, self._shares_luck = size, is_mean_first, shares_luck
         scores = np.full((3, _WINDOW), np.nan)  # the latest last
-        self.state.update(scores=scores, rounds=0, reign=0, has_rival=False, error=0.0)
+        self.state.update(scores=scores, rounds=0, reign=0, has_rival=False, error=WORST)
 
     @property
     def n_rescored(self) -> int:
@@ -56,8 +57,10 @@ class RacingArchive(Archive):
         """Return the champion, any rival and the rest, given new errors for the first members."""
         state, n_members, n_rescored = self.state, len(members.errors), self.n_rescored
         errors, before = np.concatenate([members.errors, children.errors]), state["error"]
-        champion, rival = self._race(errors, n_members)
-        state["error"] = float(np.nanmean(state["scores"][_CHAMPION]))
+        champion, rival = 0, [1] * state["has_rival"]
+        if children.errors.min() < WORST:  # or else the seed is broken, and says nothing
+            champion, rival = self._race(errors, n_members)
+            state["error"] = float(np.nanmean(state["scores"][_CHAMPION]))
 
         lags = errors - errors[champion]
         lags[n_rescored:n_members] = errors[n_rescored:n_members] - before
@@ -68,7 +71,7 @@ class RacingArchive(Archive):
         kept = np.lexsort((lags, is_old))[: self._size]
         kept = kept[lags[kept].argsort(kind="stable")]
         population = take_from_both(members.population, children.population, kept)
-        return Scored(population, state["error"] + lags[kept])
+        return Scored(population, np.minimum(state["error"] + lags[kept], WORST))
 
     def _race(self, errors: Errors, n_members: int) -> tuple[int, list[int]]:
         """Record a round, and return the positions of the champion and of any rival."""
@@ -83,17 +86,18 @@ class RacingArchive(Archive):
         state["rounds"] += 1
         state["reign"] += 1
 
-        leads = _leads(scores[:, -state["reign"] :], _MEAN)
-        needed = min(state["reign"], _ESTABLISHED)
-        if has_mean and len(leads) >= needed and _is_clear(leads, _Z * (needed == _ESTABLISHED)):
+        # On shared seeds a few rounds say much, and a young champion has proved little.
+        is_young = self._shares_luck and state["reign"] < _ESTABLISHED
+        needed, certainty = (state["reign"], 0) if is_young else (_ESTABLISHED, 1)
+        if has_mean and _leads(scores[:, -state["reign"] :], _MEAN, needed, certainty):
             champion, state["reign"] = n_members, 0
             scores[_CHAMPION] = np.where(np.isnan(scores[_MEAN]), scores[_CHAMPION], scores[_MEAN])
         if rival:
-            leads = _leads(scores, _RIVAL)
-            if len(leads) >= min(3, 1 + state["rounds"] // _ESTABLISHED) and _is_clear(leads, 2.0):
-                champion, rival, state["reign"] = 1, [], len(leads)
-                scores[_CHAMPION] = scores[_RIVAL]
-            elif leads.mean() <= 0 or len(leads) >= _MOST_TRIALS:
+            needed = min(3, 1 + state["rounds"] // _ESTABLISHED) if self._shares_luck else 5
+            n_trials = int(np.isfinite(scores[_RIVAL]).sum())
+            if _leads(scores, _RIVAL, needed, 2):
+                champion, rival, state["reign"], scores[_CHAMPION] = 1, [], n_trials, scores[_RIVAL]
+            elif n_trials >= _MOST_TRIALS or not np.nansum(scores[_CHAMPION] - scores[_RIVAL]) > 0:
                 rival = []
         if not rival:
             best, scores[_RIVAL] = n_members + int(errors[n_members:].argmin()), np.nan
@@ -102,14 +106,15 @@ class RacingArchive(Archive):
         return champion, rival
 
 
-def _leads(scores: Errors, row: int) -> Errors:
-    leads: Errors = scores[_CHAMPION] - scores[row]
-    return leads[~np.isnan(leads)]
-
-
-def _is_clear(leads: Errors, certainty: float) -> bool:
-    """Tell whether a mean lead is above some standard errors."""
-    return bool(leads.mean() > certainty * leads.std() / np.sqrt(max(1, len(leads) - 1)))
+def _leads(scores: Errors, row: int, needed: int, certainty: float) -> bool:
+    """Tell whether a row has beaten the champion over enough rounds, by some standard errors."""
+    both = scores[[_CHAMPION, row]]
+    champion, own = both[:, np.isfinite(both).all(axis=0)]
+    if len(own) < needed:
+        return False
+    risk = _CAUTION * max(own.std() - champion.std(), 0) * bool(certainty)
+    margin = (certainty * (champion - own).std() + risk) / np.sqrt(max(1, len(own) - 1))
+    return bool((champion - own).mean() > margin)
 
 
 def _niches(population: Population) -> Indices:

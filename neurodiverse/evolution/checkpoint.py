@@ -96,6 +96,7 @@ class Snapshot(Record):
     n_evaluations: Count = 0
     n_steps: Count = 0
     scaling: ScalingRecord | None = None
+    input_units: ArrayRecord | None = None
     population: PopulationRecord
     components: list[_State] | None = None
 
@@ -114,6 +115,7 @@ class Snapshot(Record):
             "n_evaluations": run.n_evaluations,
             "n_steps": run.n_steps,
             **ScalingRecord.store(run.population.scaling),
+            "input_units": None if run.input_units is None else ArrayRecord.store(run.input_units),
             "population": PopulationRecord.store(run.population),
             "components": [_State.store(component.state) for component in components],
         }
@@ -140,6 +142,7 @@ class Snapshot(Record):
             self.is_relative,
             self.n_evaluations or sum(logbook.select("nevals")),
             self.n_steps,
+            input_units=self.input_units.restore() if self.input_units else None,
         )
 
 

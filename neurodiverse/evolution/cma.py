@@ -16,7 +16,6 @@ from neurodiverse.network.scaling import Doubles
 
 _MOST_CORRELATED = 100  # in a longer vector, only each number's own variance is learned
 _LARGEST_STEP = 1e6  # relative to the first, so that a plateau cannot make it overflow
-_MIRROR_FIX = 1.0
 
 
 def default_size(n: int) -> int:
@@ -43,10 +42,17 @@ def sample(state: dict[str, Any], size: int, rng: np.random.Generator) -> tuple[
     return state["mean"] + state["step"] * _correlate(state["factor"], normals), normals
 
 
-def update(state: dict[str, Any], normals: Doubles, errors: Errors, pace: float = 1.0) -> None:
+def update(
+    state: dict[str, Any],
+    normals: Doubles,
+    errors: Errors,
+    pace: float = 1.0,
+    symmetric: bool = False,
+) -> None:
     """Move the distribution towards the samples of low error, in place.
 
-    `pace` multiplies the learning rates of the covariance.
+    `pace` multiplies the learning rates of the covariance. If `symmetric`, the mean also moves away
+    from the worst samples, so that it is not drawn to where errors merely vary most.
     """
     size, n = normals.shape
     ranked, factor, paths = np.sort(errors), state["factor"], state["paths"]
@@ -58,10 +64,13 @@ def update(state: dict[str, Any], normals: Doubles, errors: Errors, pace: float 
     first, last = ranked.searchsorted(errors), ranked.searchsorted(errors, "right")
     positive, signed = (rates.sums[:, last] - rates.sums[:, first]) / (last - first)
 
+    if symmetric:
+        reverse = (rates.sums[0, size - first] - rates.sums[0, size - last]) / (last - first)
+        positive = (positive - reverse) / 2
     move = positive @ normals
     state["mean"] += state["step"] * _correlate(factor, move)
-    variance = positive @ positive  # of each item of `move`, if selection were random
-    variance -= _MIRROR_FIX * (1 - variance) / (size - 1)
+    variance = positive @ positive  # of each item of `move`, if mirrored samples ranked at random
+    variance -= (positive.sum() ** 2 - variance) / (size - 1)
     paths *= 1 - rates.paths[:, None]
     paths += np.sqrt(rates.paths * (2 - rates.paths) / max(variance, 1e-6))[:, None] * move
     state["updates"] += 1

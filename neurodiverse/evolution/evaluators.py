@@ -24,8 +24,18 @@ from neurodiverse.evolution.selection import best_first
 from neurodiverse.evolution.state import Request, Result, Scored, Scores, view_of
 from neurodiverse.jit import CLOCK
 from neurodiverse.network import Errors, Population, take_from_both
+from neurodiverse.network.scaling import units_of
+from neurodiverse.network.watching import watching
 from neurodiverse.parallel import Workers
-from neurodiverse.problems import BlackBox, Samples, Traits, draw_seeds, finite_errors, matched
+from neurodiverse.problems import (
+    WORST,
+    BlackBox,
+    Samples,
+    Traits,
+    draw_seeds,
+    finite_errors,
+    matched,
+)
 
 Value = TypeVar("Value")
 Scorer = Callable[..., Errors]
@@ -152,6 +162,8 @@ class BlackBoxEvaluator(Evaluator):
         noisy, may_be_relative = self._problem.noisy, self._problem.relative is None
         if run.is_relative:
             return Scores(self.score_once(networks, run.rng, together=may_be_relative))
+        if request.handles_noise and request.starts_generation and not self._problem.step_budget:
+            self._watch(run.population[:1] if len(run.errors) else networks[:1], run)
         scored = None
         if noisy or run.is_noisy:
             is_due = may_be_relative and not len(run.errors)
@@ -187,6 +199,16 @@ class BlackBoxEvaluator(Evaluator):
         least = 32 if run.is_noisy else 8
         self.budget.begin_batch(run, least)
         return is_surely_within(self._sample, run.population[:1], target, least, _aside(run.rng))
+
+    def _watch(self, network: Population, run: Result) -> None:
+        """Call the loss on one network, to learn the units of the inputs that it gives it."""
+        with watching(network.genes) as seen:
+            self.score_once(network, _aside(run.rng), together=True)
+        rows = np.concatenate([np.zeros((0, network.n_inputs)), *seen])
+        if len(rows := rows[(np.abs(rows) < WORST).all(axis=1)]):
+            run.input_units = units_of(
+                network.scaling.scale_inputs(rows) if network.scaling else rows
+            )
 
     def _is_steady(self, children: Scored, run: Result) -> bool:
         """Score the leaders again, and tell whether nothing changed."""

@@ -298,7 +298,8 @@ class SearchCore:
         if self._archive is None:
             n_started = len(settings.start or ())
             if self._starts_small:
-                return n_started or (_FIRST_BATCH if n >= 2 * _FIRST_BATCH else n)
+                first = _LEAST_BATCH if settings.traits.step_budget else _FIRST_BATCH
+                return n_started or (first if n >= 2 * first else n)
             return max(n, n_started)
         if wanted := self._wanted_size:  # batches of about that size must fill the generation
             return n // max(1, round(n / wanted))

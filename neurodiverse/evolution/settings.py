@@ -46,15 +46,15 @@ def genetic(settings: "Settings", run: Result) -> Parts:
 
 def lineages(settings: "Settings", run: Result) -> Parts:
     """Return the parts of the default search, which needs one error that keeps its meaning."""
-    size, inputs = settings.population_size, settings.traits.inputs
+    size = settings.population_size
     if run.errors.ndim == 2 or run.is_relative:
         return genetic(settings, run)
-    rows = inputs(run.space.scaling) if inputs else None
     continues = settings.start is not None or bool(run.logbook)
     n = max(1, size // _SIDE_BY_SIDE) if settings.asks_whole else 1
-    emitters = [LineageEmitter(rows, continues and i == 0, first=i) for i in range(n)]
+    emitters = [LineageEmitter(settings.traits, continues and i == 0, first=i) for i in range(n)]
     if run.is_noisy:
-        return RacingArchive(size, lambda: emitters[0].recommends), emitters
+        shares_luck = not settings.traits.has_own_noise
+        return RacingArchive(size, lambda: emitters[0].recommends, shares_luck), emitters
     return NicheArchive(size), emitters
 
 

@@ -59,6 +59,8 @@ class Result:
     is_relative: bool = False
     n_evaluations: int = 0
     n_steps: int = 0
+    # The centres and deviations of the inputs that a loss last gave the best network's neurons.
+    input_units: Errors | None = None
 
     @property
     def best(self) -> Network:

@@ -25,7 +25,7 @@ _FAVOURED_WITH_MEMORY = (INNER_PRODUCT, IDENTITY), (INNER_PRODUCT, TANH), (SOFT_
 _FAVOURED_SHARES = 0.35, 0.25, 0.2
 
 _INNER_SHARE = 0.3  # of new neurons, beyond their share of the pool
-_SPARSE_SHARE, _LATERAL_CHANCE = 0.5, 0.0
+_SPARSE_SHARE, _LATERAL_CHANCE = 0.5, 0.1
 _SMOOTHEST, _SHARPEST, _HIGHEST_FREQUENCY = 0.7, 4.0, 64.0  # a new activation's deviation
 _ORIGIN_SHARE = 0.3  # of new neurons, which are placed at 0 and not on a signal
 _RIDGE = 0.1
@@ -78,7 +78,9 @@ def without_neuron(genes: Genes, signals: Floats, rng: np.random.Generator) -> G
     n_inputs, max_hidden, _ = dimensions(genes)
     values, active = neuron_values(genes, signals[None])[0], np.flatnonzero(genes.active[0])
     readout = (genes.weight * live_links(genes))[0, :, n_inputs:] * genes.gain[0, :, None]
-    fits = [_regress(values[:, [one]], signals, values, active[active != one]) for one in active]
+    fits = [
+        _regress(values[:, [one]], genes, signals, values, active[active != one]) for one in active
+    ]
     harm = np.linalg.norm(readout[:, active], axis=0) * [fit.remainder[0] for fit in fits]
     chosen = np.argsort(harm * rng.lognormal(0, 1, len(active)))[0]
     smaller, fit = genes.map(np.copy), fits[chosen]
@@ -104,7 +106,10 @@ class Probes:
         readable = np.hstack([signals, values[:, earlier]])
         drawn = _draw_neurons(n, readable, n_inputs, space, rng)
         emitted = neuron_values(drawn, readable[None])[:, :, 0].T
-        self._fit, self._source = _regress(emitted, signals, values, active), n_inputs + slot
+        self._fit, self._source = (
+            _regress(emitted, parent, signals, values, active),
+            n_inputs + slot,
+        )
         self._unit = _PROBE * output_size(values, n_outputs) / self._fit.remainder
         self._outputs = np.eye(n_outputs)[rng.integers(n_outputs, size=n)]
 
@@ -143,9 +148,11 @@ class _Fit(NamedTuple):
     remainder: Doubles  # (n_neurons,): the deviation of what remains, and never 0
 
 
-def _regress(emitted: Floats, signals: Floats, values: Floats, hidden: Indices) -> _Fit:
+def _regress(
+    emitted: Floats, genes: Genes, signals: Floats, values: Floats, hidden: Indices
+) -> _Fit:
     n_inputs = signals.shape[1]
-    inputs = np.arange(n_inputs if n_inputs <= _MOST_REGRESSED else 0)
+    inputs = np.flatnonzero(genes.linked[0, -1, : n_inputs if n_inputs <= _MOST_REGRESSED else 0])
     sources = np.hstack([signals[:, inputs], values[:, hidden]], dtype=np.float64)
     centred = sources - sources.mean(axis=0)
     gram = centred.T @ centred

@@ -24,6 +24,7 @@ from neurodiverse.network.genes import (
 )
 from neurodiverse.network.scaling import Doubles, Numbers, Scaling
 from neurodiverse.network.steps import Stepper, blank_steps, predict_sequences
+from neurodiverse.network.watching import new_stepper, note_inputs
 from neurodiverse.pickling import PickledAsFile
 
 _LARGEST_GENE = float(np.finfo(np.float32).max)
@@ -89,6 +90,7 @@ class _Networks:
     def _predict(self, inputs: NDArray[Any], lengths: ArrayLike | None) -> Numbers:
         if inputs.shape[2] != self.n_inputs:
             raise ValueError(f"X has {inputs.shape[2]} columns, but needs {self.n_inputs}.")
+        note_inputs(self.genes, inputs)
         if self._scaling:
             scaled = self._scaling.scale_inputs(inputs).reshape(-1, self.n_inputs)
             inputs = as_matrix("X", scaled).reshape(inputs.shape)
@@ -100,7 +102,7 @@ class _Networks:
 
     def _start_steps(self) -> Stepper:
         steps = blank_steps(self.genes, self.n_inputs, 1, self.scalings)
-        stepper = Stepper(steps, isinstance(self, Network))
+        stepper = new_stepper(steps, isinstance(self, Network))
         self._stepper = self._stepper or stepper  # another thread may have been first
         return self._stepper
 

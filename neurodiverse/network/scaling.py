@@ -64,6 +64,19 @@ def choose_scaling(inputs: Numbers, targets: Numbers) -> Scaling | None:
     return Scaling(input_centre, input_scale, output_centre, output_scale)
 
 
+def units_of(rows: Numbers) -> Doubles:
+    """Return the columns' centres and deviations as two rows, unmoved by a few wild values.
+
+    Zero tends to mean something, such as upright or at rest, so it is the centre if it is near.
+    """
+    columns = [_without_outliers(column) for column in rows.T]
+    mean, deviation = np.transpose([(column.mean(), column.std()) for column in columns])
+    varies = deviation > 1e-6 * np.abs(mean) + 1e-20
+    centre = np.where(varies & (np.abs(mean) > 1.5 * deviation), mean, 0)
+    size = np.hypot(mean - centre, deviation)
+    return np.array([centre, np.where(varies, size, np.maximum(size, 1))])
+
+
 def _without_outliers(values: Numbers) -> Numbers:
     """Drop the values that a wide gap parts from the rest.
 

@@ -70,6 +70,7 @@ class Objective(BlackBox):
         self.vectorized, self._takes_seed = vectorized, _takes_seed(loss)
         self.noisy = True if noisy is None and self._takes_seed else noisy
         self.relative = None if relative is None and vectorized else bool(relative)
+        self.has_own_noise = not self._takes_seed
         self.is_batched = bool(vectorized and relative)
 
     def __repr__(self) -> str:

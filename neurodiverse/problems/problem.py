@@ -53,6 +53,7 @@ class Traits(NamedTuple):
     inputs: Callable[[Scaling | None], Floats] | None = None
     refine: Callable[[Population], None] | None = None  # fits networks in place, by gradients
     black_box: "BlackBox | None" = None  # the problem, if ``evaluate`` only averages its samples
+    has_own_noise: bool = False  # so that networks on one seed need not meet the same luck
     step_budget: int | None = None  # of a run by default, if it plays episodes
     target_error: float | None = None  # at which it counts as solved
     relative: bool | None = False  # as for `Objective`
@@ -89,6 +90,7 @@ class BlackBox(ABC):
     # Sharing it among workers would change the errors.
     is_batched = False
     step_budget: int | None = None
+    has_own_noise = False
     releases_gil = False  # so that its workers can be threads
     target_error: float | None = None  # at which it counts as solved
 
@@ -104,6 +106,7 @@ class BlackBox(ABC):
             signature_budget=self.signature_budget,
             black_box=self if keeps_evaluate(self, BlackBox) else None,
             relative=self.relative,
+            has_own_noise=self.has_own_noise,
             step_budget=self.step_budget,
             target_error=self.target_error,
         )
