@@ -76,7 +76,7 @@ class Trial:
         return samples
 
     def _test(self) -> None:
-        if self.task.kind != "control" or self.recommend is None:
+        if self.task.kind != "control" or self.recommend is None or not self._cost:
             return
         self._next_test, goal = _GROWTH * self._cost, self.task.goal
         errors = self._errors(_SCREENING_EPISODES)

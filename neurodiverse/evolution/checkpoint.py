@@ -207,7 +207,7 @@ class Checkpoint:
                 warnings.warn(
                     f"The run is at generation {run.generation}, but {self._path} could not "
                     f"be written ({error.strerror}) and holds {held}.",
-                    stacklevel=3,
+                    stacklevel=4,
                 )
 
     def _read(self) -> Result:

@@ -42,6 +42,7 @@ _MOST_FAILURES = 3
 # With noisy errors.
 _NOISY_BATCH = 13  # the mean, and six mirrored pairs
 _WINDOW = 12  # the fewest batches whose errors are averaged
+_MORE = 0.5
 _MARGIN = 0.5  # standard errors, by which a record must fall
 _WAIT = 0.5  # for the next record, as a share of the age at the last
 _SMOOTHING = 0.5  # the share of the way that the recommended network follows the mean
@@ -123,6 +124,7 @@ class LineageEmitter(Emitter):
             share = rng.random() ** (1 if self._traits.outputs_are_actions else 2)
             hidden, outputs = _LEAST_STEPS * (_GREATEST_STEPS / _LEAST_STEPS) ** share
             lineage.begin(dense_genes(space, draw_pairs(space, rng)), (hidden, outputs))
+        lineage.state["patience"] = 1 + _MORE * number
 
 
 class _Lineage(ABC):
@@ -297,7 +299,7 @@ class _NoisyLineage(_Lineage):
                 state.update(record=float(state["history"].mean()), record_age=age)
 
         waited, genes = age - state["record_age"], state["network"].genes
-        is_stalled = waited > max(_WINDOW, _WAIT * state["record_age"])
+        is_stalled = waited > max(_WINDOW * state["patience"], _WAIT * state["record_age"])
         if is_stalled and self.can_probe and not genes.active.all():
             self._probe(self._layout.decode(state["average"][None], state["units"]))
             return

@@ -20,7 +20,7 @@ from neurodiverse.checks import check_choice, check_integer
 from neurodiverse.evolution.conditions import CONDITIONS, condition_name
 from neurodiverse.evolution.evolve import evolve, sample_signature
 from neurodiverse.evolution.settings import STRATEGIES, default_toolbox
-from neurodiverse.network import Population
+from neurodiverse.network import Errors, Network, Population, live_links
 from neurodiverse.parallel import as_finished
 from neurodiverse.problems import Supervised
 from neurodiverse.storage import PARTIAL, read_document, write_atomically, write_document
@@ -166,6 +166,9 @@ def run_trial(
     # Real tables are noisy, and overfit the more readily the more inputs they have for each row.
     decay = problem.n_inputs / problem.n_rows if dataset.is_cross_validated else 0.0
     toolbox.register("refine", toolbox.refine, steps=_REFINEMENT_STEPS, decay=decay)
+    searched = (
+        _Regularised(X_train, y_train, decay) if decay and strategy == "lineages" else problem
+    )
     signature = None
     if any(CONDITIONS[name].needs_signature for name in conditions):
         signature = sample_signature(
@@ -177,7 +180,7 @@ def run_trial(
         used = signature if CONDITIONS[name].needs_signature else None
         start = time.perf_counter()
         result = evolve(
-            problem,
+            searched,
             strategy=strategy,
             condition=name,
             generations=GENERATIONS,
@@ -281,6 +284,20 @@ def _run_numbered_trial(
     position: int, dataset: Dataset, run: int, *settings: Any
 ) -> tuple[tuple[int, int], list[Run]]:
     return (position, run), run_trial(dataset, run, *settings)
+
+
+class _Regularised(Supervised):
+    """A table whose errors include weight decay, without which lineages would fit its noise."""
+
+    def __init__(self, X: Numbers, y: Numbers, decay: float) -> None:
+        super().__init__(X, y)
+        self._decay = decay
+
+    def evaluate(self, population: Population | Network, limit: float = np.inf) -> Errors:
+        genes = population.genes
+        weights = genes.weight.astype(np.float64) * genes.gain[:, :, None] * live_links(genes)
+        penalties: Errors = self._decay * np.square(weights).sum(axis=(1, 2))
+        return super().evaluate(population) + penalties
 
 
 def _predict(members: Population, X: Numbers) -> Numbers:
