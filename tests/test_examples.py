@@ -1,5 +1,6 @@
 """The examples and the docs do what they say. See `tests.claims` for how a claim is written."""
 
+import os
 import re
 import runpy
 from pathlib import Path
@@ -20,10 +21,11 @@ PAGES = {
 # What each script prints, followed by the names of the files that it writes.
 EXAMPLES = {
     "cluster.py": "<Result: error below 0.3 after 3 generations; ...>",
-    "continue_saved.py": "... of above 0.1. ... began at above 0.1, and reached below 0.1.",
+    "continue_saved.py": "... of above 0.1. ... began at above 0.1, ... below 0.1. small.json",
     "control.py": "Mean reward on new episodes: above 100 of 200 ... previous(h) ... policy.c",
     "formula.py": "... h1 = sin(...) y = ... about 0.5*x3 ... rows: above 0.99 formula.png",
     "game.py": "... survives above 300 of 400 frames.",
+    "lander.py": "Mean reward on new episodes: above 190 ... action = ... lander.png",
     "objective.py": "discomfort below 4, energy above 9 ... discomfort above 15, energy below 4",
     "own_function.py": "Likeliest outputs: [... 'staircase' ...] ... rint(...)",
     "self_play.py": "... the winning move on 15 of 15 piles.",
@@ -36,6 +38,10 @@ EXAMPLES = {
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_an_example_gives_its_result(script, tmp_path, monkeypatch, capsys):
+    if script.name == "lander.py":
+        if not os.environ.get("NEURODIVERSE_SLOW_EXAMPLES"):
+            pytest.skip("Set NEURODIVERSE_SLOW_EXAMPLES=1 to run it.")
+        pytest.importorskip("Box2D")
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(script), run_name="__main__")
     output = " ".join([capsys.readouterr().out, *sorted(path.name for path in tmp_path.iterdir())])
