@@ -19,6 +19,7 @@ nav:
       - evolve.md
       - objectives.md
       - search.md
+      - diversity.md
       - control.md
       - simulator.md
       - functions.md

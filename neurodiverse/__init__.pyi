@@ -10,6 +10,7 @@ from .evolution.deap_compat import encode as encode
 from .evolution.deap_compat import lift_crossover as lift_crossover
 from .evolution.deap_compat import lift_mutation as lift_mutation
 from .evolution.deap_compat import lift_selection as lift_selection
+from .evolution.diversity import Grid as Grid
 from .evolution.evolve import evolve as evolve
 from .evolution.evolve import sample_signature as sample_signature
 from .evolution.initialisation import random_population as random_population
@@ -32,6 +33,7 @@ from .network import Population as Population
 from .plots.history import plot_learning_curve as plot_learning_curve
 from .plots.history import plot_usage as plot_usage
 from .plots.network import plot_network as plot_network
+from .plots.results import plot_cells as plot_cells
 from .plots.results import plot_front as plot_front
 from .plots.results import plot_signature as plot_signature
 from .problems import Problem as Problem

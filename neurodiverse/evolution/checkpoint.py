@@ -91,6 +91,7 @@ class Snapshot(Record):
     signature: SignatureRecord | None
     logbook: LogbookRecord
     errors: ArrayRecord
+    descriptors: ArrayRecord | None = None
     is_noisy: bool = False
     is_relative: bool = False
     n_evaluations: Count = 0
@@ -110,6 +111,7 @@ class Snapshot(Record):
             "signature": SignatureRecord.store(run.signature),
             "logbook": LogbookRecord.store(run.logbook),
             "errors": ArrayRecord.store(run.errors),
+            "descriptors": None if run.descriptors is None else ArrayRecord.store(run.descriptors),
             "is_noisy": run.is_noisy,
             "is_relative": run.is_relative,
             "n_evaluations": run.n_evaluations,
@@ -129,6 +131,9 @@ class Snapshot(Record):
         is_matched = errors.ndim <= 2 and errors.shape[:1] == (len(population),) and errors.size
         require(is_matched, "each network needs an error")
         require(errors.dtype == float and np.isfinite(errors).all(), "errors must be finite")
+        descriptors = self.descriptors.restore() if self.descriptors else None
+        is_described = descriptors is None or descriptors.shape[:-1] == errors.shape
+        require(is_described, "each network needs a row of descriptors")
         require(self.logbook.generations or self.components, "the logbook is empty")
         logbook = self.logbook.restore()
         return Result(
@@ -143,6 +148,7 @@ class Snapshot(Record):
             self.n_evaluations or sum(logbook.select("nevals")),
             self.n_steps,
             input_units=self.input_units.restore() if self.input_units else None,
+            descriptors=descriptors,
         )
 
 

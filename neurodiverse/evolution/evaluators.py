@@ -35,6 +35,7 @@ from neurodiverse.problems import (
     draw_seeds,
     finite_errors,
     matched,
+    matched_descriptors,
 )
 
 Value = TypeVar("Value")
@@ -152,6 +153,7 @@ class BlackBoxEvaluator(Evaluator):
         super().__init__(problem.evaluate, refine, workers, False, budget, not problem.is_batched)
         self._problem, self._parts_per_worker = problem, _PARTS_PER_WORKER
         self._objectives: tuple[int, ...] = ()  # their number, once several have been seen
+        self._has_descriptors = False
         if not problem.releases_gil:  # a user's code must run where `n_jobs` says, however quick
             self._quick = 0.0
 
@@ -176,13 +178,15 @@ class BlackBoxEvaluator(Evaluator):
         n = len(networks)
         if is_due and (noisy is False or self._is_relative(networks, run)):
             everyone = Population([networks, run.population[: math.ceil(n / _RACING_MEMBERS)]])
-            errors = self.score_once(everyone, run.rng, together=True).errors
-            return Scores(Scored(networks, errors[:n]), errors[n:], is_relative=True)
-        if request.handles_noise:
+            scored = self.score_once(everyone, run.rng, together=True)
+            return Scores(scored.view(0, n), scored.errors[n:], is_relative=True)
+        if request.handles_noise or run.descriptors is not None:
             scored = scored or self.score_once(networks, run.rng)
             if scored.errors.ndim == 1:
                 return Scores(scored, is_noisy=True)
         errors = self._race(networks, run)
+        if self._has_descriptors:  # which a race cannot report
+            return Scores(self.score_once(networks, run.rng), is_noisy=True)
         return Scores(Scored(networks, errors[:n]), errors[n:], is_noisy=True)
 
     def score_once(
@@ -213,8 +217,9 @@ class BlackBoxEvaluator(Evaluator):
     def _is_steady(self, children: Scored, run: Result) -> bool:
         """Score the leaders again, and tell whether nothing changed."""
         n_leaders, rng, tolerance = 1 if len(run.errors) else _PROBED, run.rng, _ROUNDING
-        if self._problem.noisy is False:  # so the user expects no checks: make few
-            if self._problem.relative is False or len(run.logbook).bit_count() > 1:
+        is_exact = self._problem.noisy is False  # so the user expects no checks
+        if is_exact or run.descriptors is not None:  # where noise brings only a warning: make few
+            if (is_exact and self._problem.relative is False) or len(run.logbook).bit_count() > 1:
                 return True
             n_leaders, rng, tolerance = _PROBED, _aside(run.rng), SLIGHT_CHANGE
         errors = np.concatenate(matched([children.errors, run.errors]))
@@ -264,9 +269,12 @@ class BlackBoxEvaluator(Evaluator):
         parts = self._in_parts(play, networks, len(seeds), together)
         samples = parts[0]
         if len(parts) > 1:
-            errors, *others = zip(*parts, strict=True)
+            errors, *others, descriptors = zip(*parts, strict=True)
             joined: Any = (None if part[0] is None else np.concatenate(part) for part in others)
             samples = Samples(np.concatenate(matched(errors)), *joined)
+            if rows := matched_descriptors(list(zip(errors, descriptors, strict=True))):
+                samples = samples._replace(descriptors=np.concatenate(rows))
+        self._has_descriptors |= samples.descriptors is not None
         self.budget.n_steps += 0 if samples.steps is None else int(samples.steps.sum())
         self._objectives = samples.errors.shape[2:] or self._objectives
         # Networks that all failed need not show the objectives.

@@ -64,10 +64,10 @@ def evolve(
     ----------
     problem : Problem
         Such as ``Supervised(X, y)``, ``Objective(loss, n_inputs, n_outputs)`` or ``Control(env)``.
-    strategy : {"lineages", "genetic"}, optional
+    strategy : {"lineages", "genetic"} or Grid, optional
         Lineages that CMA-ES tunes, or a plain genetic algorithm. By default it is the first, unless
         you replace an operator, `refine`, or resume a genetic run. Several objectives and relative
-        errors always get the second.
+        errors always get the second. A loss that returns descriptors gets a `Grid`.
     condition : str or Condition, default "All"
         How the pool of functions starts and grows: a name in `CONDITIONS`, or your own.
     generations : int, optional

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from neurodiverse.checks import Seed
 from neurodiverse.evolution.budget import BudgetSpentError
 from neurodiverse.evolution.conditions import Condition
+from neurodiverse.evolution.diversity import Grid
 from neurodiverse.evolution.evaluators import Evaluator, is_unchanged
 from neurodiverse.evolution.initialisation import repair
 from neurodiverse.evolution.pool import Pool
@@ -39,7 +40,14 @@ from neurodiverse.evolution.state import (
 )
 from neurodiverse.functions import Functions
 from neurodiverse.network import Population, take_from_both
-from neurodiverse.problems import as_errors, check_objectives, finite_errors, matched
+from neurodiverse.problems import (
+    as_descriptors,
+    as_errors,
+    check_objectives,
+    finite_errors,
+    matched,
+    matched_descriptors,
+)
 
 if TYPE_CHECKING:
     from neurodiverse.evolution.checkpoint import Checkpoint
@@ -140,13 +148,15 @@ class Search:
         population.reset()
         return population
 
-    def tell(self, errors: ArrayLike) -> None:
+    def tell(self, errors: ArrayLike, descriptors: ArrayLike | None = None) -> None:
         """Take the errors of the networks that `ask` returned. A refused call changes nothing.
 
         Parameters
         ----------
         errors : array-like of shape (n_networks,) or (n_networks, n_objectives)
             Lower is better, so negate a reward. NaN, infinity and masked values are the worst.
+        descriptors : array-like of shape (n_networks,) or (n_networks, n_descriptors), optional
+            Each network's behaviour, for quality diversity; see `Grid`. Give them always or never.
         """
         core, run, asked = self._core, self.result, self._core.asked
         if asked is None:
@@ -154,7 +164,8 @@ class Search:
         checked = finite_errors(as_errors(errors), len(asked))
         check_objectives(checked)
         matched([checked, run.errors])  # refuses another number of objectives
-        core.tell(Scores(Scored(asked, checked)), len(asked))
+        rows = None if descriptors is None else as_descriptors(descriptors, len(asked))
+        core.tell(Scores(Scored(asked, checked, descriptors=rows)), len(asked))
         run.n_evaluations += len(asked)
         if not run.logbook:  # so that a loop can report on a signature's samples as on any others
             order = best_first(checked)
@@ -226,7 +237,8 @@ class SearchCore:
         is_read = run.is_relative or any(one.reads_errors for one in self._emitters)
         if self._archive is not None and not is_read:
             limit = self._archive.threshold(Scored(run.population, run.errors))
-        handles_noise = self._settings.strategy is lineages and run.errors.ndim == 1
+        is_lineages = self._settings.strategy is lineages and run.descriptors is None
+        handles_noise = is_lineages and run.errors.ndim == 1
         return Request(limit, not self._progress.state["networks"], handles_noise)
 
     def ask(self) -> Population:
@@ -274,6 +286,7 @@ class SearchCore:
             then.logbook.extend(run.logbook[: self._progress.state["chosen_after"]])
             self._archive, self._emitters = self._choose_parts(then)
             file.restore(self.components)
+            run.grid = self._archive.grid
 
     @property
     def _starts_small(self) -> bool:
@@ -313,7 +326,7 @@ class SearchCore:
             return 0
         if run.is_relative:
             return min(math.ceil(_SURVIVORS * settings.population_size), len(run.errors))
-        return max(self._archive.n_rescored, settings.relative is None)
+        return max(self._archive.n_rescored, settings.relative is None and not run.is_noisy)
 
     def _initialise(self) -> Population:
         """Return the first networks."""
@@ -361,8 +374,16 @@ class SearchCore:
         asked, size = scores.scored._replace(errors=errors), len(errors)
         n = size if archive is None else self._edges[-1]
         members, is_relative = Scored(run.population, member_errors), run.is_relative
+        is_noisy = scores.is_noisy
         if archive is None:
             members = asked.view(0, 0)
+        elif rows := matched_descriptors(
+            [(errors, asked.descriptors), (run.errors, run.descriptors)]
+        ):
+            asked = asked._replace(descriptors=rows[0])
+            members = members._replace(descriptors=rows[1])
+            # Cells outlast a change of the best network's error.
+            is_noisy |= run.is_noisy or not is_unchanged(errors[n:], member_errors[: size - n])
         elif scores.member_errors is not None:
             members = Scored(run.population[: len(scores.member_errors)], scores.member_errors)
         elif archive.n_rescored:
@@ -370,11 +391,13 @@ class SearchCore:
         elif n < size and (is_relative or not is_unchanged(errors[n:], member_errors[:1])):
             members, is_relative = asked.view(n, size), True
 
-        is_noisy, is_relative = scores.is_noisy, is_relative or scores.is_relative
-        kind = errors.ndim, is_noisy, is_relative
-        is_new = kind != (run.errors.ndim, run.is_noisy, run.is_relative) or archive is None
+        is_relative |= scores.is_relative
+        kind = errors.ndim, is_noisy, is_relative, asked.descriptors is None
+        before = run.errors.ndim, run.is_noisy, run.is_relative, run.descriptors is None
+        is_new = kind != before or archive is None
         if archive is None or is_new:
             seen = replace(run, population=asked.population, errors=errors)
+            seen.descriptors = asked.descriptors
             seen.is_noisy, seen.is_relative = is_noisy, is_relative
             archive, emitters = self._choose_parts(seen)
         # Nothing changes until a user's strategy and operators have had their chance to fail.
@@ -386,12 +409,18 @@ class SearchCore:
             for emitter, ends in zip(emitters, pairwise(self._edges), strict=True):
                 emitter.tell(asked.view(*ends))
         run.population, run.errors = kept.population, kept.errors
+        run.descriptors, run.grid = kept.descriptors, archive.grid
         run.is_noisy, run.is_relative = is_noisy, is_relative
         return n
 
     def _choose_parts(self, run: Result) -> Parts:
         """Return the strategy's archive and emitters for a run's kind of errors."""
-        match parts := self._settings.strategy(self._settings, run):
+        strategy = self._settings.strategy
+        if run.descriptors is not None and not isinstance(strategy, Grid):
+            if self._settings.has_own_strategy:
+                raise ValueError("This strategy would ignore descriptors. Pass strategy=nd.Grid().")
+            strategy = Grid()
+        match parts := strategy(self._settings, run):
             case Archive(), [_, *_] as emitters if all(isinstance(e, Emitter) for e in emitters):
                 return parts
         raise TypeError(f"A strategy must return an Archive and a list of Emitters, not {parts}.")

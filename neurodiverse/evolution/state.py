@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from deap.tools import Logbook
@@ -17,6 +17,9 @@ from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.jit import kernel
 from neurodiverse.network import Errors, Indices, Network, Population, live_links
 
+if TYPE_CHECKING:
+    from neurodiverse.evolution.diversity import Grid
+
 
 @dataclass(eq=False, repr=False)
 class Result:
@@ -27,7 +30,8 @@ class Result:
     Attributes
     ----------
     population : Population
-        The networks that the search keeps, best first: at most `population_size`.
+        The networks that the search keeps, best first: at most `population_size`, or with
+        descriptors the best of each filled cell.
     errors : float64 array of shape (n_networks,)
         With several objectives, of shape (n_networks, n_objectives); the first objective then
         decides which network is called the best.
@@ -47,6 +51,10 @@ class Result:
     n_evaluations, n_steps : int
         What the run has cost so far, signature and checks included: the networks scored, each
         episode counting as one, and the steps of an environment.
+    descriptors : float64 array of shape (n_networks, n_descriptors), or None
+        Each network's behaviour, in a search for quality diversity.
+    grid : Grid or None
+        The cells of such a search, with any bounds that it has found.
     """
 
     population: Population
@@ -61,6 +69,8 @@ class Result:
     n_steps: int = 0
     # The centres and deviations of the inputs that a loss last gave the best network's neurons.
     input_units: Errors | None = None
+    descriptors: Errors | None = None
+    grid: "Grid | None" = None
 
     @property
     def best(self) -> Network:
@@ -144,6 +154,7 @@ class Scored(NamedTuple):
     errors: Errors  # (n_networks,) or (n_networks, n_objectives)
     steps: Indices | None = None  # as in `Samples`
     moments: Errors | None = None
+    descriptors: Errors | None = None
 
     def view(self, start: int, stop: int) -> "Scored":
         """Return some consecutive networks, without copying them."""
@@ -210,6 +221,11 @@ class Emitter(Component, ABC):
 
 class Archive(Component, ABC):
     """Decides which networks a search keeps."""
+
+    @property
+    def grid(self) -> "Grid | None":
+        """The cells that it fills, if it has any."""
+        return None
 
     @property
     def n_rescored(self) -> int:

@@ -1,5 +1,7 @@
-"""What a run or a fit found: its front, and its signature."""
+"""What a run or a fit found: its front, its cells, and its signature."""
 
+import math
+from itertools import permutations
 from typing import Literal
 
 import numpy as np
@@ -81,6 +83,51 @@ def plot_front(model: Estimator | Result, ax: Axes | None = None) -> Axes:
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.spines[["top", "right"]].set_visible(False)
     _number_points(ax, points, rows.tolist())
+    return ax
+
+
+def plot_cells(result: Result, ax: Axes | None = None, *, show: tuple[int, int] = (0, 1)) -> Axes:
+    """Draw the error of each cell that a search for quality diversity has filled.
+
+    Parameters
+    ----------
+    result : Result
+        Of a search with descriptors. One descriptor gives a curve, and more give a heat map.
+    ax : matplotlib.axes.Axes, optional
+        By default, that of a new figure.
+    show : pair of int, default (0, 1)
+        The descriptors on the x and y axes. A square shows the best cell along all the others.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if not isinstance(result, Result):
+        raise TypeError(f"This plot takes a Result, not a {type(result).__name__}.")
+    grid, descriptors, errors = result.grid, result.descriptors, result.errors
+    if grid is None or descriptors is None or np.isnan(descriptors).any():
+        raise ValueError("This run has filled no cells. They need descriptors; see nd.Grid.")
+    cells, bounds, shape = grid.locate(descriptors), np.array(grid.bounds), np.array(grid.shape)
+    shown = [0] if len(shape) == 1 else np.ravel(show).tolist()
+    if len(shape) > 1 and shown not in map(list, permutations(range(len(shape)), 2)):
+        raise ValueError(f"show must be two of the descriptors 0 to {len(shape) - 1}, not {show}.")
+    edges = [np.linspace(bounds[one, 0], bounds[one, 1], shape[one] + 1) for one in shown]
+    best = np.full(shape[shown], np.nan)
+    np.fmin.at(best, tuple(cells[:, shown].T), errors)
+
+    ax = axes_or_new(ax, (6.0, 4.8))
+    if len(shown) == 1:
+        ax.stairs(best, edges[0], baseline=None, color=BLUE, linewidth=2)
+        log_scale_if_wide(ax, "y", errors)
+        ax.set(xlim=bounds[0], ylabel="error")
+    else:
+        top = _upper_fence(best)
+        mesh = ax.pcolormesh(*edges, best.T, cmap="viridis", vmax=top)
+        extend = "max" if top < np.nanmax(best) else "neither"
+        ax.figure.colorbar(mesh, ax=ax, label="error", extend=extend)
+        ax.set(ylabel=f"descriptor {shown[1]}")
+    filled = f"{len(errors):,} of {math.prod(shape.tolist()):,} cells filled"
+    ax.set(xlabel=f"descriptor {shown[0]}", title=filled)
     return ax
 
 

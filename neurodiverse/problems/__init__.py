@@ -6,12 +6,14 @@ from neurodiverse.problems.problem import (
     Problem,
     Samples,
     Traits,
+    as_descriptors,
     as_errors,
     check_objectives,
     check_problem,
     draw_seeds,
     finite_errors,
     matched,
+    matched_descriptors,
     traits_of,
 )
 from neurodiverse.problems.supervised import Supervised
@@ -23,11 +25,13 @@ __all__ = [
     "Samples",
     "Supervised",
     "Traits",
+    "as_descriptors",
     "as_errors",
     "check_objectives",
     "check_problem",
     "draw_seeds",
     "finite_errors",
     "matched",
+    "matched_descriptors",
     "traits_of",
 ]

@@ -1,21 +1,25 @@
 """Minimising any Python function of a network."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from neurodiverse.checks import NotFiniteError, check_integer
+from neurodiverse.checks import NotFiniteError, as_floats, check_integer
 from neurodiverse.network import Errors, Network, Population
 from neurodiverse.problems.problem import (
     BlackBox,
     Samples,
+    as_descriptors,
     as_errors,
     check_objectives,
     finite_errors,
     matched,
+    matched_descriptors,
 )
+
+_Outcome = tuple[Errors, Errors | None]  # errors and any descriptors
 
 
 class Objective(BlackBox):
@@ -27,11 +31,13 @@ class Objective(BlackBox):
         ``loss(network)`` returns a number, or a tuple of several for a Pareto front. NaN,
         infinity and masked values count as the worst. If it has a parameter ``seed`` with no
         default, networks that are compared get the same whole number there, which evens out luck
-        and makes runs repeatable.
+        and makes runs repeatable. For quality diversity it returns
+        ``{"error": number, "descriptors": numbers}``; see `Grid`.
     n_inputs, n_outputs : int
     vectorized : bool, default False
         Call ``loss(population)`` instead, with any number of networks. It returns an array of shape
         (n_networks,) or (n_networks, n_objectives), or a tuple with an array for each objective.
+        Descriptors take the same three forms.
     noisy : bool, optional
         Whether a network's loss varies from call to call. By default the best networks are scored
         again in each generation to find out.
@@ -89,29 +95,52 @@ class Objective(BlackBox):
         Returns
         -------
         Samples
-            The losses, with a huge finite number in place of NaN and infinity.
+            The losses, with a huge finite number in place of NaN and infinity, and any descriptors.
         """
-        return Samples(np.stack(matched([self._call(population, seed) for seed in seeds]), axis=1))
+        outcomes = [self._call(population, seed) for seed in seeds]
+        errors = np.stack(matched([errors for errors, _ in outcomes]), axis=1)
+        descriptors = matched_descriptors(outcomes)
+        return Samples(errors, descriptors=np.mean(descriptors, axis=0) if descriptors else None)
 
-    def _call(self, population: Population, seed: int) -> Errors:
+    def _call(self, population: Population, seed: int) -> _Outcome:
         # The loss gets copies, so that it can neither change the run nor leave memory behind.
         extra = {"seed": seed} if self._takes_seed else {}
         if self.vectorized:
-            returned = self.loss(population[:], **extra)
+            returned, descriptors = _split(self.loss(population[:], **extra))
             errors = as_errors(returned).T if isinstance(returned, tuple) else as_errors(returned)
+            if isinstance(descriptors, tuple):
+                descriptors = as_floats("descriptors", descriptors, np.float64).T
         else:
-            errors = _rows([self._call_one(network, extra) for network in population])
+            outcomes = [self._call_one(network, extra) for network in population]
+            errors = _rows([row for row, _ in outcomes])
+            rows = matched_descriptors([(row[None], described) for row, described in outcomes])
+            descriptors = np.concatenate(rows) if rows else None
         errors = finite_errors(errors, len(population))
         check_objectives(errors)
-        return errors
+        return errors, None if descriptors is None else as_descriptors(descriptors, len(errors))
 
-    def _call_one(self, network: Network, extra: dict[str, int]) -> Errors:
+    def _call_one(self, network: Network, extra: dict[str, int]) -> _Outcome:
         try:
-            returned = self.loss(network, **extra)
+            returned, descriptors = _split(self.loss(network, **extra))
         except NotFiniteError:  # the network drove the user's simulation out of all bounds
-            returned = np.inf
+            returned, descriptors = np.inf, None
+        if descriptors is not None:
+            descriptors = as_floats("descriptors", descriptors, np.float64).reshape(1, -1)
         parts = returned if isinstance(returned, tuple | list) else [returned]
-        return np.concatenate([np.zeros(0), *(as_errors(part).ravel() for part in parts)])
+        errors = np.concatenate([np.zeros(0), *(as_errors(part).ravel() for part in parts)])
+        return errors, descriptors
+
+
+def _split(returned: Any) -> tuple[Any, Any]:
+    """Return the errors and the descriptors, or None, among what a loss returned."""
+    if not isinstance(returned, Mapping):
+        return returned, None
+    if returned.keys() != {"error", "descriptors"}:
+        raise ValueError(
+            "A network's error must be a number, or several, or a dictionary with the keys "
+            f"'error' and 'descriptors', not one with {list(returned)!r:.200}."
+        )
+    return returned["error"], returned["descriptors"]
 
 
 def _rows(rows: list[Errors]) -> Errors:

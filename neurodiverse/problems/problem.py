@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neurodiverse.checks import Seed, as_generator, check_integer, masked_as_nan
+from neurodiverse.checks import Seed, as_floats, as_generator, check_integer, masked_as_nan
 from neurodiverse.network import Errors, Floats, Indices, Network, Population, Scaling
 from neurodiverse.problems.agents import Units
 
@@ -68,6 +68,7 @@ class Samples(NamedTuple):
     steps: Indices | None = None  # (n_networks,), over all the seeds
     # (n_networks, 2, n_inputs): the sum and the sum of squares of the scaled observations
     moments: Errors | None = None
+    descriptors: Errors | None = None  # (n_networks, n_descriptors): means over the seeds
 
 
 class BlackBox(ABC):
@@ -218,6 +219,34 @@ def matched(parts: Sequence[Errors]) -> list[Errors]:
     if any(part.shape[1:] != widest.shape[1:] for part in errors):
         raise ValueError("The number of objectives must not change during a run.")
     return errors
+
+
+def as_descriptors(descriptors: ArrayLike, n_networks: int) -> Errors:
+    """Check for a descriptor, or a row of them, for each network. Any not finite become NaN."""
+    values = as_floats("descriptors", descriptors, np.float64)
+    if values.shape[0] != n_networks or values.ndim > 2 or not values.size:
+        raise ValueError(
+            f"Expected a row of descriptors for each of {n_networks} networks: {values.shape}."
+        )
+    return np.where(np.abs(values) <= WORST, values, np.nan).reshape(n_networks, -1)
+
+
+def matched_descriptors(parts: Sequence[tuple[Errors, Errors | None]]) -> list[Errors] | None:
+    """Return the descriptors of some pairs of errors and descriptors, or None if none has any.
+
+    A batch that wholly failed may lack them, and gets NaN.
+    """
+    widths = sorted({rows.shape[1] for _, rows in parts if rows is not None})
+    if not widths:
+        return None
+    if len(widths) > 1:
+        raise ValueError(f"The number of descriptors must not change during a run: {widths}.")
+    if any(rows is None and (np.abs(errors) < WORST).any() for errors, rows in parts):
+        raise ValueError(
+            "Some errors came with descriptors, and some without. Give them from the first "
+            "network on, or never. To add them later, begin a new search with start=result."
+        )
+    return [np.full((len(e), *widths), np.nan) if rows is None else rows for e, rows in parts]
 
 
 def draw_seeds(n: int, rng: np.random.Generator) -> list[int]:
