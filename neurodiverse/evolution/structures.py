@@ -1,7 +1,7 @@
 """The structures that lineages try: dense ones to start from, and one neuron more or less.
 
-All have linear outputs that read every input and hidden neuron. *Signals* are rows like those that
-the networks meet, of shape (n_rows, n_inputs).
+New ones have linear outputs that read every input and hidden neuron; a user's start may not.
+*Signals* are rows like those that the networks meet, of shape (n_rows, n_inputs).
 """
 
 from typing import NamedTuple
@@ -85,7 +85,8 @@ def without_neuron(genes: Genes, signals: Floats, rng: np.random.Generator) -> G
     chosen = np.argsort(harm * rng.lognormal(0, 1, len(active)))[0]
     smaller, fit = genes.map(np.copy), fits[chosen]
     smaller.active[0, active[chosen]] = False
-    _add_to_outputs(smaller, fit, genes.weight[:, max_hidden:, n_inputs + active[chosen]])
+    links = np.s_[:, max_hidden:, n_inputs + active[chosen]]
+    _add_to_outputs(smaller, fit, genes.weight[links] * genes.linked[links])
     return smaller
 
 
@@ -106,10 +107,8 @@ class Probes:
         readable = np.hstack([signals, values[:, earlier]])
         drawn = _draw_neurons(n, readable, n_inputs, space, rng)
         emitted = neuron_values(drawn, readable[None])[:, :, 0].T
-        self._fit, self._source = (
-            _regress(emitted, parent, signals, values, active),
-            n_inputs + slot,
-        )
+        self._fit = _regress(emitted, parent, signals, values, active)
+        self._source = n_inputs + slot
         self._unit = _PROBE * output_size(values, n_outputs) / self._fit.remainder
         self._outputs = np.eye(n_outputs)[rng.integers(n_outputs, size=n)]
 
@@ -167,7 +166,10 @@ def _add_to_outputs(genes: Genes, fit: _Fit, amounts: Doubles | Floats) -> None:
     """Add amounts of shape (n_networks, n_outputs) of each network's fit to its linear outputs."""
     outputs = slice(-amounts.shape[1], None)
     amounts = amounts * (genes.activation[:, outputs] == INNER_PRODUCT)
-    genes.weight[:, outputs, fit.sources] += amounts[:, :, None] * fit.weights[:, None]
+    links, is_added = np.s_[:, outputs, fit.sources], amounts[:, :, None] != 0
+    genes.weight[links] *= genes.linked[links]  # a missing link may hold any weight
+    genes.weight[links] += amounts[:, :, None] * fit.weights[:, None]
+    genes.linked[links] |= is_added
     genes.bias[:, outputs] += genes.gain[:, outputs] * amounts * fit.means[:, None]
 
 

@@ -21,6 +21,7 @@ from neurodiverse.network.scaling import Doubles
 
 _STEEPNESS_STEP = 1.5
 _STEEPEST = 8.0  # the greatest logarithm of a factor on a gain
+_LARGEST = 1e12  # item or gain, so that an error without a floor cannot make the genes overflow
 
 
 class Layout:
@@ -51,6 +52,8 @@ class Layout:
             "shape": neurons & (OUTPUTS.reads_extra & ~OUTPUTS.refines_extra)[output],
             "gain": neurons & (is_curved | np.isin(activation, [EUCLIDEAN, SOFT_PRODUCT])),
         }
+        # Genes that nothing reads keep their values, or each change of units would compound.
+        self._has_weight, self._has_centre = links[:, :n_inputs], masks["centre"][:, :n_inputs]
         self._places = {gene: np.flatnonzero(mask) for gene, mask in masks.items()}
         ends = np.cumsum([len(places) for places in self._places.values()]).tolist()
         self._items = dict(zip(masks, map(slice, [0, *ends], ends), strict=False))
@@ -68,16 +71,19 @@ class Layout:
         """Return a network for each row of `vectors`."""
         n, (mean, deviation) = len(vectors), units
         genes = self.genes.map(lambda array: array.repeat(n, axis=0))
+        vectors = vectors.clip(-_LARGEST, _LARGEST)
         for gene in ("weight", "centre", "bias", "shape"):
             if len(places := self._places[gene]):
                 getattr(genes, gene).reshape(n, -1)[:, places] = vectors[:, self._items[gene]]
         factors = np.exp(vectors[:, self._items["gain"]].clip(-_STEEPEST, _STEEPEST))
-        genes.gain[:, self._places["gain"]] *= factors
-        genes.bias[:, self._places["gain"]] *= factors
+        steep = np.s_[:, self._places["gain"]]
+        genes.gain[steep] = (genes.gain[steep] * factors).clip(-_LARGEST, _LARGEST)
+        genes.bias[steep] *= factors
         weight, centre = genes.weight[..., : self._n_inputs], genes.centre[..., : self._n_inputs]
-        weight[:] = np.where(self._is_radial, mean + weight * deviation, weight / deviation)
+        converted = np.where(self._is_radial, mean + weight * deviation, weight / deviation)
+        np.copyto(weight, converted, where=self._has_weight)
         if len(self._places["centre"]):
-            centre[:] = mean + centre * deviation
+            np.copyto(centre, mean + centre * deviation, where=self._has_centre)
         genes.bias[:] -= self._offsets(genes, mean)
         return genes
 
@@ -125,7 +131,7 @@ class Layout:
 
     def _offsets(self, genes: Genes, mean: Doubles) -> Doubles:
         """Return what the inputs' means add to each neuron that sums them."""
-        weights = genes.weight[..., : self._n_inputs] * genes.linked[..., : self._n_inputs]
+        weights = genes.weight[..., : self._n_inputs] * self._has_weight
         return np.asarray(weights @ mean * genes.gain * self._is_linear[:, 0])
 
     def _gather(self, arrays: dict[str, Doubles]) -> Doubles:
