@@ -198,7 +198,10 @@ def _draw_neurons(
     even = np.where(chance[3] < 0.5, 1, np.sign(weights)) * rng.normal(1, 0.2, weights.shape)
     is_even = (chance[4] < 0.5) & (activation[:, None] != INNER_PRODUCT)
     weights = np.where(is_even | ACTIVATIONS.reads_extra[activation, None], even, weights)
-    weights /= np.maximum(signals.std(axis=0), 0.05)
+    deviations = signals.std(axis=0)
+    # A signal that hardly varies is not amplified, unless it is an input in small units.
+    is_small = is_input & (deviations < 0.01) & (deviations > 1e-3 * np.abs(signals).max(axis=0))
+    weights /= np.where(is_small & (deviations > 1e-12), deviations, deviations.clip(0.05))
     genes.weight[:, 0] = np.where(activation[:, None] == EUCLIDEAN, anchors, weights)
     genes.activation[:, 0], genes.centre[:, 0] = activation, anchors
     genes.gain[:], genes.shape[:] = 1, 0.9
