@@ -100,7 +100,7 @@ def evolve(
         Score at most this many networks or episodes in all, signature and checks included.
     max_env_steps : int, optional
         Play no batch of episodes after this many steps in all. Without `generations` and
-        `max_evaluations`, it is 1 million for `Control` and 30 million for `Simulator`.
+        `max_evaluations`, it is 3 million for `Control` and 30 million for `Simulator`.
     max_time : float, optional
         Stop after this many seconds, in the middle of a batch of networks if that is slow. A
         signature and the first batch are always finished. Time spent compiling does not count.

@@ -42,11 +42,12 @@ _MOST_FAILURES = 3
 # With noisy errors.
 _NOISY_BATCH = 13  # the mean, and six mirrored pairs
 _WINDOW = 12  # the fewest batches whose errors are averaged
-_MORE = 0.5
-_MARGIN = 0.5  # standard errors, by which a record must fall
-_WAIT = 0.5  # for the next record, as a share of the age at the last
+# A record must fall by some standard errors, plus a share of the lineage's whole gain.
+_MARGIN, _LEAST_GAIN = 0.5, 0.02
+_WAIT, _LONGEST_WAIT = 0.5, 40  # for the next one: a share of the age at the last, and batches
 _SMOOTHING = 0.5  # the share of the way that the recommended network follows the mean
-_SHRINKING = 0.7  # of the step, when noise hides all progress
+# While noise hides all progress, steps shrink and batches grow.
+_SHRINKING, _GROWTH, _LARGEST_BATCH = 0.7, 1.5, 33
 
 
 class LineageEmitter(Emitter):
@@ -77,11 +78,7 @@ class LineageEmitter(Emitter):
         state = self.state[self._turn]
         if state.get("probes"):
             return int(2 * max(state["probes"], 4) + 1)
-        return (
-            cma.default_size(len(state["cma"]["mean"]))
-            if state and not run.is_noisy
-            else _NOISY_BATCH
-        )
+        return int(state.get("batch", _NOISY_BATCH))
 
     def ask(self, run: Result, n: int) -> Population:
         """Return `n` networks of the lineage whose turn it is."""
@@ -115,7 +112,7 @@ class LineageEmitter(Emitter):
         self.state["births"] += 1
         if self._continues and number == 0:
             lineage.begin(run.best.genes)
-        elif lineage.can_probe and number % 2 == 0:
+        elif lineage.can_probe and number % 2 == 0 and space.min_hidden <= 1:
             lineage.begin(dense_genes(space, space.rules.pairs[:0]), _FIRST_STEPS)
         elif number == 0:
             steps = _MEMORY_STEPS if space.recurrent else _FIRST_STEPS
@@ -124,7 +121,6 @@ class LineageEmitter(Emitter):
             share = rng.random() ** (1 if self._traits.outputs_are_actions else 2)
             hidden, outputs = _LEAST_STEPS * (_GREATEST_STEPS / _LEAST_STEPS) ** share
             lineage.begin(dense_genes(space, draw_pairs(space, rng)), (hidden, outputs))
-        lineage.state["patience"] = 1 + _MORE * number
 
 
 class _Lineage(ABC):
@@ -165,6 +161,8 @@ class _Lineage(ABC):
             return self._layout.decode(self._sample(n), self.state["units"])
         run, base = self._run, self.state["network"].genes
         self._probes = Probes(base, (n - 1) // 2, self._signals(), run.space, run.rng)
+        if base.active.sum() < run.space.min_hidden:  # the same function, with its slot filled
+            base = self._probes.at(0).map(lambda array: array[:1])
         return join_genes([self._probes.at(1), self._probes.at(-1), *[base] * (2 - n % 2)], False)
 
     def tell(self, children: Scored) -> None:
@@ -179,8 +177,7 @@ class _Lineage(ABC):
             state.update(candidate=state["network"].like(genes), gain=gain)
         state["probes"] = max(0, state["probes"] - n)
         if not state["probes"]:
-            genes = state["candidate"].genes
-            (self._probe if genes.active.sum() < self._run.space.min_hidden else self._tune)(genes)
+            self._tune(state["candidate"].genes)
 
     @abstractmethod
     def _sample(self, n: int) -> Doubles: ...
@@ -202,6 +199,7 @@ class _Lineage(ABC):
         state["network"] = Population(genes, space.recurrent, space.scaling)
         state["cma"] = cma.initial_state(layout.encode(state["units"]), spread)
         state["history"] = np.zeros(0)
+        state["batch"] = _NOISY_BATCH if self._run.is_noisy else cma.default_size(len(spread))
 
     def _probe(self, genes: Genes) -> None:
         """Start to look for a neuron for a network, in exchange for another if it is full."""
@@ -295,16 +293,19 @@ class _NoisyLineage(_Lineage):
             state["means"] = np.append(state["means"][-window:], errors[0])
         if len(state["means"]) >= _WINDOW:
             state["level"] = _upper_bound(state["means"], 1)
-            if _upper_bound(state["history"], _MARGIN) < state["record"]:
+            first = state.setdefault("first_error", float(state["history"][:3].mean()))
+            least = _LEAST_GAIN * abs(first - state["history"].mean())
+            if _upper_bound(state["history"], _MARGIN) + least < state["record"]:
                 state.update(record=float(state["history"].mean()), record_age=age)
 
         waited, genes = age - state["record_age"], state["network"].genes
-        is_stalled = waited > max(_WINDOW * state["patience"], _WAIT * state["record_age"])
+        is_stalled = waited > max(_WINDOW, min(_WAIT * state["record_age"], _LONGEST_WAIT))
         if is_stalled and self.can_probe and not genes.active.all():
             self._probe(self._layout.decode(state["average"][None], state["units"]))
             return
         state["is_stalled"] = is_stalled
         if is_stalled and waited % (2 * _WINDOW) == 0:
+            state["batch"] = min(int(state["batch"] * _GROWTH) | 1, _LARGEST_BATCH)
             state["cma"]["step"] *= _SHRINKING
 
     def _follow_observations(self, children: Scored) -> None:

@@ -54,7 +54,8 @@ if TYPE_CHECKING:
 
 _SURVIVORS = 0.25  # the share of a generation that is scored again, if errors are relative
 _FIRST_BATCH = 16  # random networks, which show lineages what kind of errors there are
-_LEAST_BATCH = 4  # a generation with fewer places left is over
+_LEAST_BATCH = 4
+_NOISY_GENERATION = 3  # populations for a noisy loss, which is what a race of one would cost  # a generation with fewer places left is over
 
 
 class Search:
@@ -303,7 +304,10 @@ class SearchCore:
 
     @property
     def _n_left(self) -> int:
-        return int(self._settings.population_size - self._progress.state["networks"])
+        settings, size = self._settings, self._settings.population_size
+        if self.result.is_noisy and self._wanted_size and not settings.traits.step_budget:
+            size *= _NOISY_GENERATION
+        return int(size - self._progress.state["networks"])
 
     @property
     def _n_children(self) -> int:

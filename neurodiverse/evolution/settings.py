@@ -199,18 +199,20 @@ def _choose_strategy(
     """Interpret ``strategy``. By default it is lineages, unless a setting is for the other one."""
     if callable(strategy):
         return strategy
+    functions, operators = space.pool.functions, _DEFAULTS.keys() - {"refine"}
     is_possible = (
-        size >= _FEWEST_FOR_LINEAGES and "inner_product" in space.pool.functions.activations
+        size >= _FEWEST_FOR_LINEAGES
+        and "inner_product" in functions.activations
+        and not refine
+        and all(bare(getattr(toolbox, name)) is _DEFAULTS[name] for name in operators)
     )
-    if strategy is None:
-        names = _DEFAULTS.keys() - {"refine"}
-        is_plain = all(bare(getattr(toolbox, name)) is _DEFAULTS[name] for name in names)
-        return lineages if is_possible and is_plain and not refine else genetic
+    if strategy is None:  # lineages never change an output's function, so it should be linear
+        return lineages if is_possible and "identity" in functions.outputs else genetic
     check_choice("strategy", strategy, STRATEGIES)
-    if strategy == "lineages" and (refine or not is_possible):
+    if strategy == "lineages" and not is_possible:
         raise ValueError(
             f"strategy='lineages' needs a population_size of {_FEWEST_FOR_LINEAGES} or more, "
-            "inner_product among the functions, and refine=False."
+            "inner_product among the functions, the default operators, and refine=False."
         )
     return STRATEGIES[strategy]
 

@@ -64,7 +64,7 @@ class Control(BlackBox):
     """
 
     noisy = outputs_are_actions = True
-    signature_budget, step_budget = (20, 20), 1_000_000
+    signature_budget, step_budget = (20, 20), 3_000_000
 
     def __init__(self, env: Any, *, max_steps: int | None = None) -> None:
         if max_steps is not None:
