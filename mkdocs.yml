@@ -35,6 +35,7 @@ nav:
       - method.md
   - Benchmarks:
       - accuracy.md
+      - search-benchmark.md
       - speed.md
       - study.md
       - verification.md

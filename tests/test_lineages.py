@@ -182,7 +182,6 @@ def test_unusual_settings_give_valid_networks_with_true_errors(options):
     assert result.error < PRODUCT.var()
 
 
-@pytest.mark.xfail(reason="Networks that are still growing enter the archive.")
 def test_no_network_has_fewer_neurons_than_asked():
     options = {"min_hidden": 4, "max_hidden": 4, "max_evaluations": 900, "random_state": 0}
     assert nd.evolve(nd.Supervised(X, PRODUCT), **options).population.genes.active.all()

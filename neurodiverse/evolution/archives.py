@@ -60,7 +60,8 @@ class RacingArchive(Archive):
         champion, rival = 0, [1] * state["has_rival"]
         if children.errors.min() < WORST:  # or else the seed is broken, and says nothing
             champion, rival = self._race(errors, n_members)
-            state["error"] = float(np.nanmean(state["scores"][_CHAMPION]))
+            latest = state["scores"][_CHAMPION, -max(state["reign"], _ESTABLISHED) :]
+            state["error"] = float(np.nanmean(latest))
 
         lags = errors - errors[champion]
         lags[n_rescored:n_members] = errors[n_rescored:n_members] - before

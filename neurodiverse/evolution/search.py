@@ -54,8 +54,8 @@ if TYPE_CHECKING:
 
 _SURVIVORS = 0.25  # the share of a generation that is scored again, if errors are relative
 _FIRST_BATCH = 16  # random networks, which show lineages what kind of errors there are
-_LEAST_BATCH = 4
-_NOISY_GENERATION = 3  # populations for a noisy loss, which is what a race of one would cost  # a generation with fewer places left is over
+_LEAST_BATCH = 4  # a generation with fewer places left is over
+_NOISY_GENERATION = 3  # populations for a noisy loss, which is what a race of one would cost
 
 
 class Search:
