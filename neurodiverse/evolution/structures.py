@@ -45,6 +45,8 @@ def dense_genes(space: SearchSpace, pairs: NDArray[np.int32]) -> Genes:
     genes.active[0, :n], genes.gain[:], genes.shape[:] = True, 1, 0.9
     genes.linked[0, :, : space.n_inputs + n * space.recurrent] = True
     genes.linked[0, n:max_hidden] = False
+    if n > 2:  # so many neurons can pass on a memory, and fewer weights are tuned sooner
+        genes.linked[0, max_hidden:, space.n_inputs :] = False
     genes.linked[0, max_hidden:, first_hidden : first_hidden + n] = True
     return genes
 
