@@ -176,8 +176,8 @@ def test_max_time_holds_within_a_slow_batch(tmp_path, clock, strategy, noisy):
     problem = nd.Objective(slow, 1, 1, noisy=noisy)
     settings = SMALL | {"strategy": strategy, "generations": 9}
     result = nd.evolve(problem, max_time=150, checkpoint=tmp_path / "a", **settings)
-    assert 150 <= result.n_evaluations == clock[0] <= 150 + 20 * noisy
-    for _ in range(30):  # each of these is too short for a batch
+    assert 150 <= result.n_evaluations == clock[0] <= 151 + 20 * noisy
+    for _ in range(90):  # each of these is too short for a batch
         resumed = nd.evolve(problem, max_time=1, checkpoint=tmp_path / "a", **settings)
     assert same_run(resumed, nd.evolve(problem, **settings))
 

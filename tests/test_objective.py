@@ -40,7 +40,7 @@ def test_nevals_counts_the_calls(noisy, noise, rng):
     result = nd.evolve(problem, **SMALL)
     assert sum(result.logbook.select("nevals")) == len(calls)
     assert result.is_noisy == bool(noise)
-    assert (len(calls) == 7 * 20) == (noisy is False)
+    assert (len(calls) == 7 * 21) == (noisy is False)  # one call a generation learns the units
 
 
 def test_a_gambler_does_not_stay_champion(rng):

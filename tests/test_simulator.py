@@ -98,7 +98,7 @@ def play_plainly(task, network, seed):
 
 def assert_plays_as_python(task, networks):
     samples = task.simulator.play(networks, [5, 6])
-    for network, errors, steps, moments in zip(networks, *samples, strict=True):
+    for network, errors, steps, moments in zip(networks, *samples[:3], strict=True):
         totals, seen = zip(*(play_plainly(task, network, seed) for seed in (5, 6)), strict=True)
         seen = np.concatenate(seen)
         assert errors == pytest.approx(-np.array(totals), rel=1e-4, abs=1e-4)
@@ -148,7 +148,7 @@ def test_an_episode_does_not_depend_on_its_company(monkeypatch):
     monkeypatch.setattr(module, "_STEPS_IN_A_CALL", 7)
     with ThreadPoolExecutor(2) as threads:
         apart = list(threads.map(lambda i: problem.play(networks[i : i + 1], seeds), range(20)))
-    for whole, parts in zip(together, zip(*apart, strict=True), strict=True):
+    for whole, parts in zip(together[:3], zip(*apart, strict=True), strict=False):
         assert np.array_equal(whole, np.concatenate(parts))
     assert np.array_equal(problem.play(networks[::-1], [7]).errors[::-1, 0], together.errors[:, 7])
 
@@ -159,7 +159,7 @@ def test_an_episode_ends_with_the_worst_error_when_its_state_is_not_finite(wrong
         return (wrong if state[0] > 0 else state[0],), 1.0, False
 
     problem = nd.Simulator(start, step, lambda state: (1,), actions=2, max_steps=5)
-    errors, steps, moments = problem.play(networks_for(problem, 1), range(20))
+    errors, steps, moments = problem.play(networks_for(problem, 1), range(20))[:3]
     assert set(errors[0]) == {-5, WORST}
     assert steps[0] == np.where(errors == WORST, 1, 5).sum()
     assert np.isfinite(moments).all()

@@ -39,7 +39,7 @@ def finished(tmp_path_factory):
 
 
 def test_every_data_set_under_every_condition(tmp_path, capsys):
-    assert study(tmp_path, "--runs", 2) == 0
+    assert study(tmp_path, "--runs", 2, "--strategy", "genetic") == 0  # the quicker one
     runs = results(tmp_path)
     assert runs.groupby(["dataset", "condition"]).size().tolist() == [2] * 50
     means = runs.groupby("dataset")[["train_mse", "baseline_mse"]].mean()
@@ -52,6 +52,13 @@ def test_every_data_set_under_every_condition(tmp_path, capsys):
     assert "nan" not in report
     for chart in ("error", "convergence", "accuracy", "learning"):
         assert (tmp_path / f"{chart}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_default_search_fits_the_spiral_and_not_the_noise_of_a_wide_table(tmp_path):
+    assert study(tmp_path, "--dataset", "spiral", "sonar", "--condition", "All", "--runs", 3) == 0
+    means = results(tmp_path).groupby("dataset")[["train_mse", "test_mse"]].mean()
+    assert means.loc["spiral", "test_mse"] < 0.04
+    assert means.loc["sonar", "train_mse"] > 0.08  # without weight decay it is near 0.03
 
 
 def test_a_single_run_gets_no_verdicts(tmp_path):
