@@ -153,6 +153,14 @@ def test_an_objective_notices_a_round_robin(settings):
     assert miss(result.population)[0] < 0.8 * miss(first.population)[0]
 
 
+@pytest.mark.parametrize("noisy", [None, False])
+def test_an_objective_notices_plain_ranks(noisy):
+    problem = nd.Objective(
+        lambda p: miss(p).argsort().argsort(), 1, 1, vectorized=True, noisy=noisy
+    )
+    assert nd.evolve(problem, generations=1, **SMALL).is_relative
+
+
 @pytest.mark.parametrize("relative", [None, True])
 def test_workers_do_not_split_a_tournament(relative):
     problem = nd.Objective(round_robin, 1, 1, vectorized=True, relative=relative)

@@ -223,7 +223,7 @@ class BlackBoxEvaluator(Evaluator):
                 return True
             n_leaders, rng, tolerance = _PROBED, _aside(run.rng), SLIGHT_CHANGE
         errors = np.concatenate(matched([children.errors, run.errors]))
-        leaders = best_first(errors)[:n_leaders]
+        leaders = best_first(errors)[::2][:n_leaders]  # the very best would keep their ranks
         again = self.score_once(take_from_both(children.population, run.population, leaders), rng)
         return is_unchanged(again.errors, errors[leaders], tolerance)
 
@@ -234,7 +234,7 @@ class BlackBoxEvaluator(Evaluator):
             return self.score_once(some, rng, together=True).errors
 
         rng = _aside(run.rng)
-        leaders = best_first(score(networks, rng))[: max(2, len(networks) // 4)]
+        leaders = best_first(score(networks, rng))[::2][: max(2, len(networks) // 4)]
         group, among_all, apart = networks.take(leaders), [], []
         for _ in range(_PAIRED_CALLS):
             among_all.append(score(networks, copy.deepcopy(rng))[leaders])
