@@ -28,7 +28,7 @@ Value: TypeAlias = "Term | float"
 
 CONDITIONS = {"less", "less_equal", "equal", "not_equal", "greater_equal", "greater", "bitwise_and"}
 _ARITHMETIC = {"add", "subtract", "multiply", "divide", "negative", "power", "minimum", "maximum"}
-_FUNCTIONS = {"absolute", "sqrt", "exp", "log", "sin", "cos", "tanh", "arcsinh"}
+_FUNCTIONS = {"absolute", "sqrt", "exp", "log", "sin", "cos", "tanh", "arcsin", "arcsinh"}
 _STEPS = {"rint", "floor", "remainder", "where"}
 _VOCABULARY = CONDITIONS | _ARITHMETIC | _FUNCTIONS | _STEPS
 NEUTRAL = {"add": 0.0, "multiply": 1.0, "minimum": np.inf, "maximum": -np.inf}

@@ -200,6 +200,32 @@ def soft_product(x: Lanes, w: Lanes, c: Lanes, n: int) -> Lanes:
     return total
 
 
+@inline
+def _log_size(x: Lanes) -> Lanes:
+    """Return log|x|. At 0 it is finite, so that an exponent of 0 cancels it."""
+    return np.where(x == 0, -1e30, np.log(np.where(x == 0, 1.0, np.abs(x))))
+
+
+def _power_product_back(
+    x: Lanes, w: Lanes, c: Lanes, n: int, a: Lanes, up: Lanes, back: Back
+) -> None:
+    pull = up * a
+    for i in range(n):
+        to_weight(back, i, np.where(x[i] == 0, 0.0, pull * np.log(np.abs(x[i]))))
+        to_input(back, i, np.where(x[i] == 0, 0.0, pull * w[i] / x[i]))
+
+
+@ACTIVATIONS.define(_power_product_back, for_formulas=True)
+def power_product(x: Lanes, w: Lanes, c: Lanes, n: int) -> Lanes:
+    """Π |x|^w, in which a factor has the sign of x if the whole number nearest to w is odd."""
+    logarithm, sign = 0.0, 1.0
+    for i in range(n):
+        logarithm += w[i] * _log_size(x[i])
+        is_odd = np.abs(np.rint(w[i]) - 2 * np.rint(0.5 * w[i]))
+        sign *= np.where(x[i] < 0, 1 - 2 * is_odd, 1.0)
+    return sign * np.exp(logarithm)
+
+
 # Outputs
 
 
@@ -273,3 +299,53 @@ def _softplus_derivative(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes
 def softplus(a: Lanes, shape: float) -> Lanes:
     """Return log(1 + exp(a)), a smooth rectifier."""
     return np.maximum(a, 0.0) + np.log(1 + np.exp(-np.abs(a)))
+
+
+def _cosine_derivative(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes]:
+    return -np.sin(a), 0.0
+
+
+@OUTPUTS.define(_cosine_derivative, for_formulas=True)
+def cosine(a: Lanes, shape: float) -> Lanes:
+    """Return the cosine."""
+    return np.cos(a)
+
+
+def _exp_derivative(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes]:
+    return y, 0.0
+
+
+@OUTPUTS.define(_exp_derivative, for_formulas=True)
+def exp(a: Lanes, shape: float) -> Lanes:
+    """Return the exponential."""
+    return np.exp(a)
+
+
+def _log_derivative(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes]:
+    return 1 / a, 0.0
+
+
+@OUTPUTS.define(_log_derivative, for_formulas=True)
+def log(a: Lanes, shape: float) -> Lanes:
+    """Return the natural logarithm, which is NaN unless `a` is positive."""
+    return np.log(np.where(a > 0, a, -1.0))
+
+
+def _arcsine_derivative(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes]:
+    return 1 / np.sqrt(1 - a * a), 0.0
+
+
+@OUTPUTS.define(_arcsine_derivative, for_formulas=True)
+def arcsine(a: Lanes, shape: float) -> Lanes:
+    """Return the arcsine, which is NaN beyond [-1, 1]."""
+    return np.arcsin(a)
+
+
+def _absolute_derivative(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes]:
+    return np.where(a < 0, -1.0, 1.0), 0.0
+
+
+@OUTPUTS.define(_absolute_derivative, for_formulas=True)
+def absolute(a: Lanes, shape: float) -> Lanes:
+    """Return the absolute value."""
+    return np.abs(a)

@@ -35,6 +35,8 @@ class Function:
         For a user's function, what registers it in another process.
     probe : tuple of float
         For a user's function, its values on some fixed numbers.
+    for_formulas : bool
+        Whether it is used only where it is named, as the search for formulas does.
     """
 
     name: str
@@ -45,6 +47,7 @@ class Function:
     refines_extra: bool
     recipe: bytes = field(default=b"", repr=False)
     probe: tuple[float, ...] = field(default=(), repr=False)
+    for_formulas: bool = False
 
     def is_like(self, probe: Sequence[float]) -> bool:
         """Tell whether a user's function with this probe is the same one."""
@@ -103,12 +106,14 @@ class Registry:
         in_thesis: bool = False,
         reads_extra: bool = False,
         refines_extra: bool = False,
+        for_formulas: bool = False,
     ) -> Callable[[Definition], Definition]:
         """Return a decorator that records a definition under its own name."""
 
         def record(value: Definition) -> Definition:
             definitions = inline(value), inline(derivative)
-            self.add(Function(value.__name__, *definitions, in_thesis, reads_extra, refines_extra))
+            flags = in_thesis, reads_extra, refines_extra
+            self.add(Function(value.__name__, *definitions, *flags, for_formulas=for_formulas))
             return value
 
         return record

@@ -54,7 +54,7 @@ def function_set(functions: Functions) -> FunctionSet:
     elif not isinstance(functions, str) and isinstance(functions, Iterable):
         names = list(functions)
     elif functions == "all":
-        names = list(known)
+        names = [one.name for one in (*ACTIVATIONS, *OUTPUTS) if not one.for_formulas]
     elif functions == "thesis":
         names = [function.name for function in (*ACTIVATIONS, *OUTPUTS) if function.in_thesis]
     else:

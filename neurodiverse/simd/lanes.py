@@ -271,6 +271,18 @@ def _cos(x: Lanes) -> Lanes:
     return _shifted_sine(x, 0.5)
 
 
+@_stands_for(np.arcsin)
+def _arcsin(x: Lanes) -> Lanes:
+    """Return the arcsine, which is NaN beyond [-1, 1]."""
+    size = np.abs(x)
+    u = np.minimum(x * x, 0.5 - 0.5 * size)  # above a half, by the half-angle formula
+    r = np.sqrt(u)
+    tail = 0.0454698166 + u * (0.0241852983 + u * 0.0421534582)
+    ratio = 1 + u * (0.16666753 + u * (0.0749529336 + u * tail))
+    far = math.pi / 2 - 2 * r * ratio
+    return np.where(size <= 0.5, x * ratio, np.where(x < 0, -far, far))
+
+
 @_stands_for(np.log)
 def _log(x: Lanes) -> Lanes:
     """Return the natural logarithm of a finite number: NaN below 0, and about -88 at 0."""

@@ -1,0 +1,1 @@
+"""Symbolic regression: evolving networks of sums and powers, and turning them into formulas."""
