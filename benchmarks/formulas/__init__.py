@@ -1,0 +1,1 @@
+"""Formulas from data, beside Operon and gplearn: laws found, and error at equal size."""
