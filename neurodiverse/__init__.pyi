@@ -1,4 +1,5 @@
 from .estimators.classifier import DiverseClassifier as DiverseClassifier
+from .estimators.formula import FormulaRegressor as FormulaRegressor
 from .estimators.regressor import DiverseRegressor as DiverseRegressor
 from .evolution.conditions import CONDITIONS as CONDITIONS
 from .evolution.conditions import Condition as Condition

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from deap.tools import Logbook
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import Tags, check_consistent_length
-from sklearn.utils.validation import validate_data
+from sklearn.utils import check_consistent_length
 
-from neurodiverse.checks import Seed, as_generator, check_integer, check_number, count_workers
+from neurodiverse.checks import Seed, check_integer
+from neurodiverse.estimators.common import weighted_rows
 from neurodiverse.estimators.constructive import FitContext, constant_genes
 from neurodiverse.estimators.ensemble import (
     evolve_ensemble,
@@ -29,10 +29,8 @@ from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.functions import Functions
 from neurodiverse.network import Dataset, Floats, Indices, Loss, Network
-from neurodiverse.network.dataset import as_weights
 from neurodiverse.network.scaling import Doubles
-from neurodiverse.tables import Frame, as_frame
-from neurodiverse.tables.frames import as_pandas
+from neurodiverse.tables import Frame
 
 
 class DiverseEstimator(FittedEnsemble):
@@ -87,26 +85,13 @@ class DiverseEstimator(FittedEnsemble):
         -------
         self
         """
-        # A fit that fails must leave an earlier model whole, so the work is done on a copy.
-        draft = type(self)(**self.get_params(deep=False))
-        try:
-            draft._fit(X, y, sample_weight, groups)
-        except KeyboardInterrupt:
-            self._adopt(draft)
-            raise
-        self._adopt(draft)
-        return self
-
-    def _adopt(self, draft: Self) -> None:
-        if hasattr(draft, "networks_"):
-            self.__dict__.pop("feature_names_in_", None)
-            self.__dict__.update(vars(draft))
+        return self._fit_draft(lambda draft: draft._fit(X, y, sample_weight, groups))
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         self._check_settings()
         condition = table_condition(self.condition)
         pool = table_pool(self.functions, condition)
-        rng = _own_generator(self.random_state)
+        rng = self._generator()
         frame, y, dataset, group_numbers = self._read(X, y, sample_weight, groups)
         self._encoding, inputs = learn_inputs(frame, dataset, group_numbers, rng)
         self.columns_ = list(self._encoding.columns)
@@ -135,31 +120,19 @@ class DiverseEstimator(FittedEnsemble):
 
     def _check_settings(self) -> None:
         check_integer("n_members", self.n_members, 1)
-        count_workers(self.n_jobs)
-        check_number("effort", self.effort, 0.001, 1000)
+        super()._check_settings()
         if self.max_hidden is not None:
             check_integer("max_hidden", self.max_hidden, 1)
-        if self.max_time is not None:
-            check_number("max_time", self.max_time, low=0)
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, groups: Any
     ) -> tuple[Frame, NDArray[Any], Dataset, Indices | None]:
         """Return the rows of nonzero weight: X, y, a dataset that lacks its inputs, and groups."""
-        if isinstance(y, str):
-            raise TypeError(f"y must hold the targets, not their name: pass table[{y!r}].")
-        frame = as_frame(X)
-        validate_data(self, X, y, skip_check_array=True)
-        names, y = _target_names(y := as_pandas(y)), _as_targets(y)
-        check_consistent_length(range(frame.n_rows), y, groups)
-        weights = as_weights(sample_weight, frame.n_rows)
+        frame, y, names, weights = self._read_training(X, y, sample_weight)
+        check_consistent_length(y, groups)
         targets, weights = self._learn_targets(y, names, weights)
-        if not (kept := weights > 0).all():
-            frame, y, targets, weights = frame.take(kept), y[kept], targets[kept], weights[kept]
-        if frame.n_rows < 2:
-            raise ValueError(
-                f"Fitting needs 2 rows of nonzero weight, but got {frame.n_rows} sample."
-            )
+        kept = weighted_rows(weights)
+        frame, y, targets, weights = frame.take(kept), y[kept], targets[kept], weights[kept]
         numbers = None if groups is None else _number_groups(groups, kept)
         n_classes, no_inputs = len(getattr(self, "classes_", ())), np.empty((len(y), 0), np.float32)
         dataset = Dataset(no_inputs, targets, weights / weights.max(), self._loss, n_classes)
@@ -174,33 +147,8 @@ class DiverseEstimator(FittedEnsemble):
     def _finish(self, frame: Frame, y: NDArray[Any]) -> None:
         """Learn what depends on the finished networks."""
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
 
-
-def _own_generator(random_state: Seed) -> np.random.Generator:
-    """Return a generator that can spawn others, which one made from a RandomState cannot."""
-    return np.random.default_rng(as_generator(random_state).integers(2**63))
-
-
-def _target_names(y: Any) -> list[str]:
-    """Return the names of a frame's columns or of a series, if it has any."""
-    names = y.columns if hasattr(y, "columns") else [getattr(y, "name", None)]
-    return [name for name in names if isinstance(name, str) and name]
-
-
-def _as_targets(y: Any) -> NDArray[Any]:
-    """Return y as an array in which every gap is still a gap."""
-    if np.ma.is_masked(y):
-        raise ValueError("y has masked entries; leave those rows out.")
-    if isinstance(y, list) and np.asarray(y).dtype.kind == "U":
-        return np.array(y, dtype=object)  # or a NaN among text would become a class
-    return np.asarray(y)
-
-
-def _number_groups(groups: Any, kept: NDArray[np.bool_]) -> Indices:
+def _number_groups(groups: Any, kept: NDArray[np.bool_] | slice) -> Indices:
     """Return the number of each kept row's group."""
     if np.ndim(groups) != 1:
         raise ValueError(f"groups must be 1-D, but has shape {np.shape(groups)}.")

@@ -49,7 +49,7 @@ def learn_inputs(
     inputs = encoding.encode(frame)
     for position, effects in held_out.items():
         inputs[:, encoding.place("effect", position)] = effects
-    _report_unused(columns, frame)
+    report_unused(columns, frame)
     return encoding, inputs
 
 
@@ -67,7 +67,9 @@ def _with_linear_input(column: Column, frame: Frame, position: int, targets: Flo
     return replace(column, linear=linear) if is_closer.any() else column
 
 
-def _report_unused(columns: list[Column], frame: Frame) -> None:
+def report_unused(columns: list[Column], frame: Frame) -> None:
+    """Warn of the columns that vary, but hold nothing that a model can read."""
+
     def varies(position: int) -> bool:
         return bool(as_words(frame.column(position).drop_duplicates().head(20)).nunique() > 1)
 
@@ -75,7 +77,7 @@ def _report_unused(columns: list[Column], frame: Frame) -> None:
         warnings.warn(
             f"The model does not use {', '.join(names)}: the values are not numbers or dates, and "
             "recur too seldom to learn from, as ids and free text do.",
-            stacklevel=5,
+            stacklevel=7,
         )
 
 

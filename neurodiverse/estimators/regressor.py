@@ -1,32 +1,21 @@
 """`DiverseRegressor`."""
 
-import datetime
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from neurodiverse.estimators.averaging import predict_table
 from neurodiverse.estimators.base import DiverseEstimator
+from neurodiverse.estimators.common import numeric_targets
 from neurodiverse.estimators.extrapolation import continue_trends, learn_target, learn_trends
 from neurodiverse.network import Floats
 from neurodiverse.network.losses import SQUARED_ERROR
 from neurodiverse.network.scaling import Doubles
 from neurodiverse.tables import Encoding, Frame
-
-_TEMPORAL = (
-    np.datetime64,
-    np.timedelta64,
-    datetime.date,
-    datetime.time,
-    datetime.timedelta,
-    pd.Period,
-)
 
 
 class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
@@ -72,7 +61,7 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
     def _learn_targets(
         self, y: NDArray[Any], names: list[str], weights: Doubles
     ) -> tuple[Floats, Doubles]:
-        y = _as_numbers(y)
+        y = numeric_targets(y)
         self._is_flat = y.ndim == 1
         y = y.reshape(len(y), -1)
         if len(names) != y.shape[1]:
@@ -82,7 +71,7 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
         return ((y.clip(low, high) - centre) / scale).astype(np.float32), weights
 
     def _finish(self, frame: Frame, y: NDArray[Any]) -> None:
-        y = _as_numbers(y).reshape(len(y), -1)
+        y = numeric_targets(y).reshape(len(y), -1)
         columns, targets = learn_trends(self.networks_, self._encoding, self.targets_, frame, y)
         self._encoding, self.columns_, self.targets_ = Encoding(columns), columns, targets
 
@@ -106,24 +95,3 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
         low, high, centre, scale = self._target_statistics()
         targets: NDArray[np.float64] = (scaled * scale + centre).clip(low, high)
         return targets[:, 0] if self._is_flat else targets
-
-
-def _as_numbers(y: NDArray[Any]) -> NDArray[np.float64]:
-    kinds = set(map(type, y.flat)) if y.dtype.kind == "O" else {y.dtype.type}
-    if any(issubclass(kind, _TEMPORAL) for kind in kinds):
-        raise ValueError(
-            "y must hold numbers, not dates or durations. Choose their unit, as in "
-            "durations.dt.total_seconds() or (dates - start).dt.days."
-        )
-    try:
-        y = (
-            np.where(pd.isna(y), np.nan, y.astype(object)).astype(float)
-            if y.dtype.kind in "OSU"
-            else y
-        )
-    except ValueError as error:
-        raise ValueError(
-            f"y must hold numbers: {error}. DiverseClassifier predicts labels."
-        ) from None
-    numbers: NDArray[np.float64] = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-    return numbers

@@ -36,12 +36,7 @@ def learn_column(name: str, values: pd.Series, keep_rare: bool = False) -> Colum
 
     Categories too rare for an indicator are left out, unless `keep_rare`.
     """
-    if values.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported, as in column {name!r}.")
-    try:
-        column = _learn_kind(name, values)
-    except ValueError as error:
-        raise ValueError(f"In column {name!r}, {error}.") from None
+    column = learn_kind(name, values)
     if not column.is_numeric:
         return column if keep_rare else without_rare(column)
     numbers = column.read(values)
@@ -53,6 +48,22 @@ def learn_column(name: str, values: pd.Series, keep_rare: bool = False) -> Colum
         if column.kind == "time" and np.nanmax(numbers) <= 1
         else column
     )
+
+
+def learn_kind(name: str, values: pd.Series) -> Column:
+    """Find out what a column holds and how to read it, with all its categories and no scaling."""
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, as in column {name!r}.")
+    try:
+        return _learn_kind(name, values)
+    except ValueError as error:
+        raise ValueError(f"In column {name!r}, {error}.") from None
+
+
+def check_magnitude(name: str, largest: float) -> None:
+    """Refuse a column whose largest absolute value could not be squared."""
+    if largest > _LARGEST:
+        raise ValueError(f"Column {name!r} holds infinity, or a value beyond {_LARGEST}.")
 
 
 def without_rare(column: Column) -> Column:
@@ -68,8 +79,7 @@ def learn_numbers(column: Column, numbers: Numbers, may_squash: bool = True) -> 
     known = numbers[~np.isnan(numbers)]
     has_gaps = len(known) < len(numbers)
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
-    if max(-low, high) > _LARGEST:
-        raise ValueError(f"Column {column.name!r} holds infinity, or a value beyond {_LARGEST}.")
+    check_magnitude(column.name, max(-low, high))
     if high - low < 1e-300:
         kind = column.kind if has_gaps and len(known) else "unused"
         return replace(

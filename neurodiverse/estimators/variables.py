@@ -1,0 +1,119 @@
+"""From a table to the variables of formulas, which are its numbers as they are, in their units.
+
+A column of numbers, dates or times is one variable. A column of categories gives an indicator, 1 or
+0, for each of its common categories. The variables follow the order of the columns.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurodiverse.estimators.inputs import report_unused
+from neurodiverse.network.scaling import Doubles
+from neurodiverse.symbolic.expressions import Expression, evaluate, variables
+from neurodiverse.tables import Column, Frame, without_rare
+from neurodiverse.tables.learning import check_magnitude, learn_kind
+
+_MAX_INDICATORS = 20  # of a column; a formula has no room for more
+
+
+class Source(NamedTuple):
+    """What a variable reads."""
+
+    position: int  # of the column
+    code: int | None = None  # of the category that it indicates
+
+
+def sources(columns: Sequence[Column]) -> list[Source]:
+    """Return what each variable reads. The columns may be those of any estimator."""
+    return [
+        Source(position, code)
+        for position, column in enumerate(columns)
+        for code in ([None] if column.is_numeric else range(len(column.categories) - column.n_rare))
+    ]
+
+
+def sources_read(expression: Expression, columns: Sequence[Column]) -> dict[int, Source]:
+    """Return what each variable of an expression reads, by its index."""
+    every = sources(columns)
+    return {index: every[index] for index in variables(expression)}
+
+
+def names_read(expression: Expression, columns: Sequence[Column]) -> tuple[str, ...]:
+    """Return the names of the columns that an expression reads."""
+    positions = {source.position for source in sources_read(expression, columns).values()}
+    return tuple(columns[position].name for position in sorted(positions))
+
+
+def learn_plain_columns(frame: Frame) -> tuple[list[Column], list[Doubles]]:
+    """Return records that neither scale nor clip, and each column as its record reads it."""
+    columns, numbers = [], []
+    for position, name in enumerate(frame.names):
+        column = learn_kind(name, values := frame.column(position))
+        n_rare = max(column.n_rare, len(column.categories) - _MAX_INDICATORS)
+        column = without_rare(replace(column, n_rare=n_rare))
+        numbers.append(column.read(values))
+        columns.append(_with_fill(column, numbers[-1]) if column.is_numeric else column)
+    report_unused(columns, frame)
+    return columns, numbers
+
+
+def training_inputs(
+    columns: Sequence[Column], numbers: Sequence[Doubles]
+) -> tuple[Doubles, NDArray[np.bool_] | slice]:
+    """Return the matrix to search on, of shape (n_chosen, n_variables), and the chosen rows.
+
+    A filled value follows no law, so only complete rows are chosen, unless they are under half.
+    """
+    is_complete = np.ones(len(numbers[0]), bool)
+    for column, x in zip(columns, numbers, strict=True):
+        if column.is_numeric and column.flags_gaps:
+            is_complete &= ~np.isnan(x)
+    n_complete = int(is_complete.sum())
+    drops_rows = max(2, len(is_complete) / 2) <= n_complete < len(is_complete)
+    rows = is_complete if drops_rows else slice(None)
+    every = sources(columns)
+    inputs = np.empty((n_complete if drops_rows else len(is_complete), len(every)), order="F")
+    for index, (position, code) in enumerate(every):
+        inputs[:, index] = read_variable(numbers[position][rows], columns[position], code)
+    return inputs, rows
+
+
+def read_variable(x: Any, column: Column, code: int | None) -> Any:
+    """Return a variable, given its column's numbers. The exports run this on terms.
+
+    If training had missing values there, one counts as the median, or as none of the categories.
+    Otherwise it stays NaN.
+    """
+    if code is None:
+        return np.where(x == x, x, column.fill) if column.flags_gaps else x
+    indicator = np.where(x == code, 1.0, 0.0)
+    return indicator if column.flags_gaps else np.where(x == x, indicator, np.nan)
+
+
+def predict_formula(expression: Expression, columns: Sequence[Column], frame: Frame) -> Doubles:
+    """Return an expression's value on each row, or NaN. Only the columns in it are read."""
+    read = sources_read(expression, columns)
+    numbers = {i: columns[i].read(frame.column(i)) for i in {one.position for one in read.values()}}
+    for position, x in numbers.items():
+        if np.isinf(x).any():
+            raise ValueError(f"Column {columns[position].name!r} holds infinity.")
+    inputs = {
+        index: read_variable(numbers[position], columns[position], code)
+        for index, (position, code) in read.items()
+    }
+    with np.errstate(all="ignore"):
+        value = evaluate(expression, inputs)
+        return np.full(frame.n_rows, np.where(np.isfinite(value), value, np.nan))
+
+
+def _with_fill(column: Column, numbers: Doubles) -> Column:
+    is_missing = np.isnan(numbers)
+    if is_missing.all():
+        return Column(column.name, "unused")
+    known = numbers[~is_missing] if (has_gaps := bool(is_missing.any())) else numbers
+    check_magnitude(column.name, float(np.abs(known).max()))
+    return replace(column, fill=float(np.median(known)), flags_gaps=True) if has_gaps else column
