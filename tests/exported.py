@@ -50,7 +50,7 @@ def run_onnx(model, X, names, n_outputs):
 def run_sympy(model, X, names, n_outputs, clip=True, **options):
     symbols = [sympy.Symbol(name) for name in names]
     function = sympy.lambdify(symbols, nd.to_sympy(model, clip), docstring_limit=0, **options)
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         return _as_matrix(function(*X.T), len(X))
 
 
@@ -109,6 +109,7 @@ def _evaluate(text, model, X, names):
     scope["cases"] = lambda value, condition, otherwise: np.where(condition, value, otherwise)
     gaps = {name: np.isnan(scope[name]) for name in names}
     scope |= CALENDAR
+    scope |= {"softplus": lambda a: np.logaddexp(a, 0), "relu": lambda a: np.maximum(a, 0)}
     for name, fill in re.findall(r"# a missing (\w+) counts as (\S+)", text):
         scope[name] = np.where(gaps[name], float(fill), scope[name])
     text = re.sub(r"\[(\w+) is missing]", r"gaps['\1']", text)
@@ -124,7 +125,7 @@ def _evaluate(text, model, X, names):
     for _ in X if "previous" in text else [None]:
         before = {name: np.r_[0, np.broadcast_to(h, len(X))[:-1]] for name, h in found.items()}
         scope["previous"] = lambda name, before=before: before.get(name, 0.0)
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             exec(code, vars(np) | scope, found := {})
     outputs = sorted((len(name), name) for name in found if name.startswith(("y", "action")))
     return _as_matrix([found[name] for _, name in outputs], len(X))
@@ -153,10 +154,17 @@ def assert_slope_agrees(model, X, names, column, predict, step=1e-2):
 
 
 def assert_agrees(run, model, X, expected, names=None, tolerance=1e-4, **options):
-    """Compare to a share of each output's spread or of the prediction, whichever is larger."""
+    """Compare to a share of each output's spread or of the prediction, whichever is larger.
+
+    An export must give NaN where the model does.
+    """
     expected = expected.reshape(len(X), -1)
     names = [f"x{i}" for i in range(X.shape[1])] if names is None else list(names)
     actual = run(model, X, names, expected.shape[1], **options)
     assert actual.shape == expected.shape
-    allowed = tolerance * np.maximum(expected.std(axis=0), np.abs(expected)) + 1e-12
-    np.testing.assert_array_less(np.abs(actual - expected), allowed)
+    is_finite = np.isfinite(expected)
+    np.testing.assert_array_equal(actual[~is_finite], expected[~is_finite])
+    spread = np.ma.masked_invalid(expected).std(axis=0).filled(0)
+    allowed = tolerance * np.maximum(spread, np.abs(expected)) + 1e-12
+    errors = np.abs(actual[is_finite] - expected[is_finite])
+    np.testing.assert_array_less(errors, allowed[is_finite])

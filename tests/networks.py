@@ -2,21 +2,36 @@
 
 import numpy as np
 
-from neurodiverse.functions import ACTIVATIONS, OUTPUTS
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS, function_set
 from neurodiverse.network import blank_genes
+from tests import oracle
 
 
-def random_genes(rng, n_networks, n_inputs, max_hidden, n_outputs, density=0.5):
+def random_genes(rng, n_networks, n_inputs, max_hidden, n_outputs, density=0.5, functions="all"):
     """Fill every gene, those of backward links and empty slots too."""
+    chosen = function_set(functions)
     genes = blank_genes(n_networks, n_inputs, max_hidden, n_outputs)
     genes.active[:] = rng.random(genes.active.shape) < 0.7
     genes.linked[:] = rng.random(genes.linked.shape) < density
-    genes.activation[:] = rng.integers(len(ACTIVATIONS), size=genes.activation.shape)
-    genes.output[:] = rng.integers(len(OUTPUTS), size=genes.output.shape)
+    for registry, names, numbers in (
+        (ACTIVATIONS, chosen.activations, genes.activation),
+        (OUTPUTS, chosen.outputs, genes.output),
+    ):
+        numbers[:] = rng.choice([registry.number(name) for name in names], numbers.shape)
     genes.shape[:] = rng.uniform(0.5, 1, genes.shape.shape)
     for array in (genes.gain, genes.bias, genes.weight, genes.centre):
         array[:] = rng.normal(scale=0.5, size=array.shape)
     return genes
+
+
+def of_any_functions(rng, X, max_hidden, n_outputs):
+    """Draw a network from every function, until most rows are in its domain; return those too."""
+    every = ACTIVATIONS.names + OUTPUTS.names
+    while True:
+        genes = random_genes(rng, 1, X.shape[1], max_hidden, n_outputs, functions=every)
+        genes.linked[0, 0] = False  # a neuron without links
+        if len(rows := oracle.rows_in_domain(genes, 0, X)) > len(X) / 2:
+            return genes, rows
 
 
 def one_neuron(activation, output, n_inputs):

@@ -17,6 +17,9 @@ ACTIVATIONS = {
     "scaled_distance": lambda x, w, c: np.linalg.norm(w * (x - c), axis=1),
     "manhattan": lambda x, w, c: np.linalg.norm(w * (x - c), ord=1, axis=1),
     "soft_product": lambda x, w, c: np.prod(1 + w * x / np.sqrt(len(w)), axis=1),
+    "power_product": lambda x, w, c: np.prod(
+        np.abs(x) ** w * np.where((x < 0) & (np.round(w) % 2 == 1), -1, 1), axis=1
+    ),
 }
 OUTPUTS = {
     "identity": lambda a, shape: a,
@@ -26,11 +29,22 @@ OUTPUTS = {
     "gaussian_ii": lambda a, shape: np.where(np.exp(-(a**2)) < shape, np.exp(-(a**2)), 1),
     "sine": lambda a, shape: np.sin(a),
     "softplus": lambda a, shape: np.logaddexp(0, a),
+    "cosine": lambda a, shape: np.cos(a),
+    "exp": lambda a, shape: np.exp(a),
+    "log": lambda a, shape: np.log(np.where(a > 0, a, np.nan)),
+    "arcsine": lambda a, shape: np.arcsin(np.where(np.abs(a) <= 1, a, np.nan)),
+    "absolute": lambda a, shape: np.abs(a),
+    "relu": lambda a, shape: np.maximum(a, 0),
 }
 
 
 def predict(genes, network, X):
     return run(genes, network, X)[1]
+
+
+def rows_in_domain(genes, network, X):
+    """Return the rows on which every neuron is finite; the least of NaN and 1 may be either."""
+    return X[np.isfinite(np.hstack(run(genes, network, X))).all(axis=1)]
 
 
 def run(genes, network, X):

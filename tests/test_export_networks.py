@@ -18,7 +18,7 @@ from tests.exported import (
     run_sympy,
     run_text,
 )
-from tests.networks import one_neuron, random_genes
+from tests.networks import of_any_functions, one_neuron, random_genes
 
 each_export = pytest.mark.parametrize("run", [run_c, run_onnx, run_sympy, run_text, run_latex])
 
@@ -38,8 +38,7 @@ def test_every_pair_agrees_with_predict(run, n_links, rng):
 @pytest.mark.parametrize("seed", range(4))
 def test_hidden_neurons_agree_with_the_oracle(run, seed):
     rng = np.random.default_rng(seed)
-    genes, X = random_genes(rng, 1, 3, 6, 2), rng.normal(size=(30, 3))
-    genes.linked[0, 0] = False
+    genes, X = of_any_functions(rng, rng.normal(size=(30, 3)), 6, 2)
     assert_agrees(run, nd.Network(genes), X, oracle.predict(genes, 0, X), tolerance=1e-5)
 
 
@@ -161,11 +160,12 @@ def test_a_distance_has_a_real_derivative():
 
 
 @pytest.mark.parametrize(
-    ("activation", "output"), list(zip(ACTIVATIONS.names, itertools.cycle(OUTPUTS.names)))
+    ("activation", "output"), list(zip(itertools.cycle(ACTIVATIONS.names), OUTPUTS.names))
 )
 def test_derivatives_agree_with_finite_differences(activation, output, rng):
-    genes, X = one_neuron(activation, output, 3), rng.normal(size=(60, 3))
+    genes, X = one_neuron(activation, output, 3), rng.normal(size=(300, 3))
     genes.linked[0, 1, :3], genes.weight[0, 1, :3], genes.shape[:] = True, [0.5, -0.7, 0.4], 0.9
+    X = oracle.rows_in_domain(genes, 0, X)[:60]
     network = nd.Network(genes)
     assert_slope_agrees(
         network,

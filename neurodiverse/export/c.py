@@ -33,6 +33,7 @@ _LIBM = {
     "minimum": "fmin",
     "maximum": "fmax",
     "power": "pow",
+    "arcsin": "asin",
     "arcsinh": "asinh",
 }
 _LONGEST = 160  # characters in an expression, which bounds its nesting too

@@ -53,7 +53,7 @@ _LATEX_LAYOUTS = {
         _SUM,
     ),
 }
-_LATEX_COMMANDS = {"exp", "log", "sin", "cos", "tanh", "min", "max"}
+_LATEX_COMMANDS = {"exp", "log", "sin", "cos", "arcsin", "tanh", "min", "max"}
 
 
 def to_text(model: Any, digits: int = 4) -> str:
@@ -105,6 +105,7 @@ class _Equations(ABC):
     """A `Notation` that collects lines. A subclass says how things are spelt."""
 
     names_readings = True
+    expands: frozenset[str] = frozenset()
 
     def __init__(self, graph: Graph, digits: int) -> None:
         check_integer("digits", digits, 1)
@@ -309,7 +310,8 @@ class _Latex(_Equations):
         if op == "multiply":
             return r" \cdot ".join(self._within(arg, _PRODUCT) for arg in args), _PRODUCT
         if op == "power":
-            return f"{self._within(args[0], _NAME)}^{{{texts[1]}}}", _POWER
+            tightness = _CALL if texts[0].startswith(r"\left|") else _NAME  # bars are brackets
+            return f"{self._within(args[0], tightness)}^{{{texts[1]}}}", _POWER
         return self._function(_SHORT_NAMES.get(op, op), *texts), _CALL
 
     def _quote(self, name: str) -> str:

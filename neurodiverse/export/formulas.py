@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from neurodiverse.export.graph import Graph
+from neurodiverse.export.idioms import abbreviate
 from neurodiverse.export.terms import CONDITIONS, Mark, Term, operands, walk
 
 Form = Any
@@ -24,6 +25,9 @@ class Notation(Protocol):
 
     names_readings: bool
     """Whether a value such as a date's weekday is written by its name alone."""
+
+    expands: frozenset[str]
+    """The idioms that it has no name for, and writes out."""
 
     def column(self, position: int) -> Form:
         """Write a column."""
@@ -56,7 +60,7 @@ def write_formulas(graph: Graph, notation: Notation) -> list[Form]:
         if n_uses > 1:
             raise ValueError(f"A formula needs distinct names, but {n_uses} columns are {name!r}.")
     with np.errstate(all="ignore"):
-        return _Writer(graph, notation).outputs()
+        return _Writer(abbreviate(graph, notation.expands), notation).outputs()
 
 
 def _more_digits(offset: float, spread: float) -> int:
@@ -98,6 +102,16 @@ class _Sum:
         """Whether there is one part for each link."""
         return len(self.forms) == 1
 
+    @property
+    def is_multiple(self) -> bool:
+        """Whether there is one part for each link, and no offset."""
+        return self.is_single and not self.offset.any()
+
+    @property
+    def slope(self) -> NDArray[np.float64]:
+        """The first part's weights, with 1 for any whose powers might overflow."""
+        return np.where(np.abs(np.log10(np.abs(self.weights[0]))) < 20, self.weights[0], 1)
+
     def times(self, factor: Any) -> "_Sum":
         """Multiply by a number, or by one for each link."""
         offset = self.offset * factor
@@ -134,6 +148,24 @@ class _Sum:
 
 def _widen(array: NDArray[Any], n: int) -> NDArray[Any]:
     return array if array.shape[1] == n else array.repeat(n, axis=1)
+
+
+def _factor_out(op: str, args: list[_Sum]) -> tuple[ArrayLike, list[_Sum]]:
+    """Move weights out of an operation; return their joint factor, and the arguments without them.
+
+    A distance then shows its centre in the column's own units: ``0.1*abs(age - 45)``.
+    """
+    a, b = args[0], args[-1]
+    if op == "absolute" and a.is_single:
+        return np.abs(a.slope), [a.over(a.slope)]
+    if op == "power" and a.is_single and b.is_constant:
+        is_whole = not (b.offset % 1).any()
+        if is_whole or a.is_multiple:
+            slope = a.slope if is_whole else np.abs(a.slope)  # a sign decides a root's domain
+            return slope**b.offset, [a.over(slope), b]
+    if op in {"multiply", "divide"} and a.is_multiple and b.is_multiple:
+        return getattr(np, op)(a.slope, b.slope), [a.over(a.slope), b.over(b.slope)]
+    return 1.0, args
 
 
 class _Writer:
@@ -209,12 +241,7 @@ class _Writer:
             return b.times(a.offset) if a.is_constant else a.times(b.offset)
         if op == "divide" and b.is_constant:
             return self._from_origin(a, b).times(1 / b.offset)
-        factor = np.ones(1)
-        if op in {"absolute", "power"} and a.is_single and (b is a or b.is_constant):
-            # A distance then shows its centre in the column's own units: 0.1*abs(age - 45).
-            slope = np.where(np.abs(np.log10(np.abs(a.weights[0]))) < 20, a.weights[0], 1)
-            factor = np.abs(slope) if op == "absolute" else slope**b.offset
-            args[0] = a.over(slope)
+        factor, args = _factor_out(op, args)
         n = max(map(len, args))
         columns = [self._forms(arg) * (n // len(arg)) for arg in args]
         forms = [self._notation.call(op, row) for row in zip(*columns, strict=True)]

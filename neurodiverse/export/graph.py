@@ -16,8 +16,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from neurodiverse.evolution.pruning import drop_idle
-from neurodiverse.export.terms import NEUTRAL, Mark, Term, Value, as_number, is_term, walk
-from neurodiverse.functions import ACTIVATIONS, OUTPUTS, Function
+from neurodiverse.export.terms import NEUTRAL, Mark, Powers, Term, Value, as_number, is_term, walk
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS, Function, builtin
 from neurodiverse.network import OVERFLOW, Floats, Genes, Network, is_present, live_links
 from neurodiverse.problems.agents import Choice, Observations, Range
 from neurodiverse.problems.policy import Policy
@@ -215,6 +215,8 @@ def _activate(function: Function, x: Sequence[Term], w: Floats, c: Floats) -> Va
         else:
             values[step] = Term.apply(step.op, *bound(step.args))
     value: Value = bound([result])[0]
+    if function.value is builtin.power_product:
+        return Term("mark", value, Powers(x, w.tolist()))
     return value
 
 

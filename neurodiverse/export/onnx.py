@@ -42,6 +42,7 @@ _OPERATORS = {
 }
 _REDUCTIONS = {"multiply": "ReduceProd", "minimum": "ReduceMin", "maximum": "ReduceMax"}
 _BY_ROW = {"input", "state", "vector"}
+_NEWTON_STEPS = 4  # they take an arcsine's error from 0.02 to below 1e-16
 
 
 def to_onnx(model: Any) -> "ModelProto":
@@ -148,13 +149,32 @@ class _Builder:
                 return node("Sub", x, node("Mul", divisor, node("Floor", node("Div", x, divisor))))
             case "not_equal", args:
                 return node("Not", node("Equal", *args))
-            # onnxruntime has the next two in single precision only.
+            # onnxruntime has the next three in single precision only.
             case "cos", (x,):
-                return node("Sin", node("Add", x, math.pi / 2))
+                sine = node("Sin", node("Mul", x, 0.5))
+                return node("Sub", 1.0, node("Mul", node("Mul", sine, sine), 2.0))
+            case "arcsin", (x,):
+                return self._arcsin(x)
             case "arcsinh", (x,):
                 root = node("Sqrt", node("Add", node("Mul", x, x), 1.0))
                 return node("Mul", node("Sign", x), node("Log", node("Add", node("Abs", x), root)))
         return node(_OPERATORS[term.op], *term.args)
+
+    def _arcsin(self, x: Term) -> str:
+        """Invert the sine by Newton's method, which needs few steps on [0, 1/2].
+
+        Above that, ``arcsin(x) = π/2 - 2 arcsin(√((1 - x)/2))``, whose root is NaN beyond 1.
+        """
+        node = self._node
+        size = node("Abs", x)
+        is_near = node("Less", size, 0.5)
+        sine = node("Where", is_near, size, node("Sqrt", node("Mul", node("Sub", 1.0, size), 0.5)))
+        cosine = node("Sqrt", node("Sub", 1.0, node("Mul", sine, sine)))
+        angle = sine
+        for _ in range(_NEWTON_STEPS):
+            angle = node("Sub", angle, node("Div", node("Sub", node("Sin", angle), sine), cosine))
+        far = node("Sub", math.pi / 2, node("Mul", angle, 2.0))
+        return node("Mul", node("Sign", x), node("Where", is_near, angle, far))
 
     def _column(self, matrix: str, position: int) -> str:
         return self._node("Gather", self._transposed[matrix], np.array([position]))

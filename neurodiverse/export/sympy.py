@@ -7,7 +7,19 @@ import sympy
 
 from neurodiverse.export.formulas import write_formulas
 from neurodiverse.export.graph import Graph, trace
-from neurodiverse.export.held import Abs, Max, Min, Mod, Piecewise, exp, floor, node, number, tanh
+from neurodiverse.export.held import (
+    Abs,
+    Max,
+    Min,
+    Mod,
+    Piecewise,
+    exp,
+    floor,
+    node,
+    number,
+    sign,
+    tanh,
+)
 from neurodiverse.export.terms import Mark
 
 _Expr = Any
@@ -18,6 +30,7 @@ _CLASSES = {
     "minimum": Min,
     "maximum": Max,
     "absolute": Abs,
+    "sign": sign,
     "floor": floor,
     "remainder": Mod,
     "exp": exp,
@@ -25,6 +38,7 @@ _CLASSES = {
     "sin": sympy.sin,
     "cos": sympy.cos,
     "tanh": tanh,
+    "arcsin": sympy.asin,
     "arcsinh": sympy.asinh,
     "less": sympy.Lt,
     "less_equal": sympy.Le,
@@ -62,6 +76,7 @@ class _Expressions:
     """A `Notation` of sympy expressions."""
 
     names_readings = False
+    expands = frozenset({"softplus"})
 
     def __init__(self, graph: Graph) -> None:
         self._symbols = [sympy.Symbol(column.name) for column in graph.columns]
@@ -100,6 +115,8 @@ class _Expressions:
             case "divide":
                 inverse = node(sympy.Pow, args[1], sympy.S.NegativeOne)
                 return inverse if args[0] is sympy.S.One else _product(args[0], inverse)
+            case "relu":
+                return node(Max, sympy.S.Zero, *args)
             case "rint":
                 return node(floor, node(sympy.Add, sympy.S.Half, *args))
             case "bitwise_and":

@@ -8,6 +8,7 @@ op       args                   meaning
 input    position               a column of the user's table
 state    position, neuron       what a hidden neuron emitted a step earlier
 mark     value, Mark            the value itself, which a person knows by a name
+mark     value, Powers          the value itself, which a person writes as a product of powers
 vector   term, term, ...        one value for each link of a neuron
 table    array                  one constant for each link
 lookup   input, array           the constant at a category's position, or 0 if there is none
@@ -17,7 +18,7 @@ fold     op, vector             the vector's sum, product, least or greatest
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -47,6 +48,13 @@ class Mark(NamedTuple):
     def is_reading(self) -> bool:
         """Whether a person can read the value off a column, and needs no equation for it."""
         return self.role not in {"clip", "neuron", "score", "output"}
+
+
+class Powers(NamedTuple):
+    """The links of a power product."""
+
+    bases: Sequence["Term"]
+    exponents: Sequence[float]
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[["Term", Any], Any]:

@@ -218,7 +218,8 @@ def _power_product_back(
 @ACTIVATIONS.define(_power_product_back, for_formulas=True)
 def power_product(x: Lanes, w: Lanes, c: Lanes, n: int) -> Lanes:
     """Π |x|^w, in which a factor has the sign of x if the whole number nearest to w is odd."""
-    logarithm, sign = 0.0, 1.0
+    logarithm: Lanes = 0.0
+    sign: Lanes = 1.0
     for i in range(n):
         logarithm += w[i] * _log_size(x[i])
         is_odd = np.abs(np.rint(w[i]) - 2 * np.rint(0.5 * w[i]))
@@ -349,3 +350,13 @@ def _absolute_derivative(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes
 def absolute(a: Lanes, shape: float) -> Lanes:
     """Return the absolute value."""
     return np.abs(a)
+
+
+def _relu_derivative(a: Lanes, shape: float, y: Lanes) -> tuple[Lanes, Lanes]:
+    return np.where(a > 0, 1.0, 0.0), 0.0
+
+
+@OUTPUTS.define(_relu_derivative, for_formulas=True)
+def relu(a: Lanes, shape: float) -> Lanes:
+    """Return max(a, 0), the rectifier."""
+    return np.where(a < 0, 0.0, a)  # C's fmax would turn NaN into 0
