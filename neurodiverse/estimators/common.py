@@ -1,7 +1,6 @@
 """What all the estimators share: reading a table, choosing on a front, exports and display."""
 
 import datetime
-import html
 import numbers
 import os
 from abc import ABCMeta, abstractmethod
@@ -22,7 +21,7 @@ from neurodiverse.functions import FunctionSet
 from neurodiverse.network.dataset import as_weights
 from neurodiverse.network.scaling import Doubles
 from neurodiverse.pickling import PickledAsFile
-from neurodiverse.tables import Encoding, Frame, as_frame
+from neurodiverse.tables import Column, Encoding, Frame, as_frame
 from neurodiverse.tables.frames import as_pandas, check_names
 
 _TEMPORAL = (
@@ -42,6 +41,7 @@ class TableEstimator(PickledAsFile, BaseEstimator, metaclass=ABCMeta):
     max_time: float | None
     n_jobs: int | None
     random_state: Seed
+    columns_: list[Column]
     _encoding: Encoding
     _front: list[Any]
 
@@ -54,11 +54,11 @@ class TableEstimator(PickledAsFile, BaseEstimator, metaclass=ABCMeta):
         """Write the model to a JSON file; see `neurodiverse.save`."""
         nd.save(self, path)
 
-    def to_text(self, digits: int = 4) -> str:
+    def to_text(self, digits: int | None = None) -> str:
         """Return the model's formulas for people to read; see `neurodiverse.to_text`."""
         return nd.to_text(self, digits=digits)
 
-    def to_latex(self, digits: int = 4) -> list[str]:
+    def to_latex(self, digits: int | None = None) -> list[str]:
         """Return the lines of `to_text` as LaTeX; see `neurodiverse.to_latex`."""
         return nd.to_latex(self, digits=digits)
 
@@ -155,10 +155,6 @@ class TableEstimator(PickledAsFile, BaseEstimator, metaclass=ABCMeta):
     def _summary(self) -> str:
         """Describe the model in a line."""
 
-    @abstractmethod
-    def _model_html(self) -> str:
-        """Show the model in a notebook."""
-
     def _may_fit_file(self) -> bool:
         return self._has_model()
 
@@ -182,25 +178,9 @@ class TableEstimator(PickledAsFile, BaseEstimator, metaclass=ABCMeta):
         settings: str = super().__repr__(N_CHAR_MAX)
         return f"<{settings}: {self._summary()}>" if self._has_model() else settings
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        bundle: dict[str, str] = super()._repr_mimebundle_(**options)
-        if "text/html" in bundle and self._has_model():
-            front = f"<details><summary>front_</summary>{self.front_.to_html()}</details>"
-            bundle["text/html"] += self._model_html() + _without_mathematics(front)
-        return bundle
-
     def _repr_html_(self) -> str | None:
-        return self._repr_mimebundle_().get("text/html")
-
-
-def verbatim_html(text: str) -> str:
-    """Return HTML that shows some text as it is."""
-    return _without_mathematics(f"<pre>{html.escape(text)}</pre>")
-
-
-def _without_mathematics(markup: str) -> str:
-    """Keep a notebook from reading a name such as $x$ as mathematics."""
-    return f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>'
+        page: str | None = self._repr_mimebundle_().get("text/html")
+        return page
 
 
 def weighted_rows(weights: Doubles) -> NDArray[np.bool_] | slice:

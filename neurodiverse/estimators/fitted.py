@@ -1,13 +1,14 @@
 """What a fitted ensemble offers besides predictions: its front and its display."""
 
 import copy
+import html
 from abc import abstractmethod
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from neurodiverse.estimators.common import TableEstimator, verbatim_html
+from neurodiverse.estimators.common import TableEstimator
 from neurodiverse.estimators.front import Point, columns_read, front_table
 from neurodiverse.functions import Functions, FunctionSet, function_set
 from neurodiverse.network import Network
@@ -72,6 +73,14 @@ class FittedEnsemble(TableEstimator):
         n_read = len(columns_read(networks, encoding))
         return f"{parts}; reads {n_read} of {len(encoding.columns)} columns"
 
-    def _model_html(self) -> str:
-        is_small = sum(network.n_links for network in self.networks_) <= _SHOWN_LINKS
-        return verbatim_html(self._summary() + (f"\n\n{self.to_text()}" if is_small else ""))
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle: dict[str, str] = super()._repr_mimebundle_(**options)
+        if "text/html" in bundle and self._has_model():
+            is_small = sum(network.n_links for network in self.networks_) <= _SHOWN_LINKS
+            text = self._summary() + (f"\n\n{self.to_text()}" if is_small else "")
+            # The classes keep a notebook from reading a name such as $x$ as mathematics.
+            bundle["text/html"] += (
+                f'<div class="tex2jax_ignore mathjax_ignore"><pre>{html.escape(text)}</pre>'
+                f"<details><summary>front_</summary>{self.front_.to_html()}</details></div>"
+            )
+        return bundle

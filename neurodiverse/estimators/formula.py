@@ -15,16 +15,12 @@ from neurodiverse.checks import Seed, check_integer
 from neurodiverse.estimators.common import (
     TableEstimator,
     numeric_targets,
-    verbatim_html,
     weighted_rows,
 )
-from neurodiverse.estimators.variables import (
-    learn_plain_columns,
-    names_read,
-    predict_formula,
-    sources_read,
-    training_inputs,
-)
+from neurodiverse.estimators.expressions import formula_text, names_read, predict_formula
+from neurodiverse.estimators.variables import learn_plain_columns, training_inputs
+from neurodiverse.export.formulas import check_distinct
+from neurodiverse.export.paper import PRINTED_NAMES
 from neurodiverse.functions import OUTPUTS, FunctionSet
 from neurodiverse.network.scaling import Doubles
 from neurodiverse.symbolic.expressions import Expression, size
@@ -32,7 +28,8 @@ from neurodiverse.symbolic.search import FUNCTIONS, MAX_SIZE, Formula, find_form
 from neurodiverse.tables import Encoding
 from neurodiverse.tables.learning import check_magnitude
 
-_ALWAYS = ("inner_product", "power_product", "identity")
+_ALWAYS = ("inner_product", "power_product", "identity", "sqrt")
+_SYNONYMS = {short: name for name, short in PRINTED_NAMES.items()} | {"abs": "absolute"}
 
 
 class FormulaRegressor(RegressorMixin, TableEstimator):
@@ -45,10 +42,11 @@ class FormulaRegressor(RegressorMixin, TableEstimator):
     ----------
     functions : "auto" or list of str, default "auto"
         The output functions that a formula may call, beside sums, products and powers. "auto" is
-        sine, cosine, exp, log, tanh, arcsine and absolute. The list may be empty, and may name
-        a function of your own that was registered with its derivative.
-    max_size : int, default 60
-        The most variables, numbers and operations in a formula: ``x*y`` has 3.
+        sine, cosine, exp, log, tanh, arcsine and absolute; their printed names, such as sin, also
+        do. The list may be empty, and may name any other output function that has a derivative.
+    max_size : int, optional
+        The most variables, numbers and operations in a formula: ``x*y`` has 3. By default the
+        search sets its own limit.
     effort : float, default 1
         Scales the length of the search, and so its time.
     max_time : float, optional
@@ -80,7 +78,7 @@ class FormulaRegressor(RegressorMixin, TableEstimator):
         self,
         *,
         functions: str | Iterable[str] = "auto",
-        max_size: int = MAX_SIZE,
+        max_size: int | None = None,
         effort: float = 1.0,
         max_time: float | None = None,
         n_jobs: int | None = None,
@@ -131,8 +129,11 @@ class FormulaRegressor(RegressorMixin, TableEstimator):
 
     @property
     def formula_(self) -> str:
-        """The formula that `predict` computes, such as ``m/sqrt(1 - v**2/c**2)``."""
-        return str(self.to_sympy()[0])
+        """The formula that `predict` computes, such as ``m/sqrt(1 - v**2/c**2)``.
+
+        A name that is no identifier is in quotes, and ``[colour = red]`` is 1 or 0.
+        """
+        return formula_text(self._expression, self.columns_)
 
     @property
     def front_(self) -> pd.DataFrame:
@@ -145,7 +146,7 @@ class FormulaRegressor(RegressorMixin, TableEstimator):
             (
                 size(formula.expression),
                 formula.error,
-                self.from_front(row).formula_,
+                formula_text(formula.expression, self.columns_),
                 names_read(formula.expression, self.columns_),
                 row == self._chosen,
             )
@@ -169,16 +170,6 @@ class FormulaRegressor(RegressorMixin, TableEstimator):
         chosen._chosen = self._front_row(row)
         return chosen
 
-    def to_sympy(self, *, clip: bool = True) -> list[Any]:
-        """Return the formula as a list of one sympy expression."""
-        import sympy
-
-        from neurodiverse.export.algebra import as_sympy
-
-        read = sources_read(self._expression, self.columns_)
-        inputs = {i: sympy.Symbol(self.columns_[one.position].name) for i, one in read.items()}
-        return [as_sympy(self._expression, inputs)]
-
     @property
     def _expression(self) -> Expression:
         check_is_fitted(self)
@@ -186,30 +177,38 @@ class FormulaRegressor(RegressorMixin, TableEstimator):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         self._check_settings()
-        check_integer("max_size", self.max_size, 1)
+        if self.max_size is not None:
+            check_integer("max_size", self.max_size, 1)
         functions, rng = self._function_set().outputs, self._generator()
         frame, y, names, weights = self._read_training(X, y, sample_weight)
         self.output_names_ = names or ["y"]
         y, kept = _one_target(y, self.output_names_[0]), weighted_rows(weights)
         self.columns_, numbers = learn_plain_columns(frame.take(kept))
+        check_distinct(self.columns_)
         self._encoding = Encoding(self.columns_)
         inputs, rows = training_inputs(self.columns_, numbers)
         with tqdm(total=100, unit="%", disable=not self.verbose) as progress:
+
+            def report(share: float) -> None:
+                progress.update(max(0, int(100 * share) - progress.n))
+
             front = find_formulas(
                 inputs,
                 y[kept][rows],
                 weights[kept][rows],
                 rng,
                 functions=functions,
-                max_size=self.max_size,
+                max_size=self.max_size or MAX_SIZE,
                 effort=self.effort,
                 max_time=self.max_time,
                 n_jobs=self.n_jobs,
-                report=lambda share: progress.update(max(0, int(100 * share) - progress.n)),
+                report=report,
             )
-            progress.update(100 - progress.n)
+            report(1.0)
         self._chosen = int(np.argmin([formula.score for formula in front]))
-        self._front = [Formula(one.expression, float(one.error), float(one.score)) for one in front]
+        self._front = [
+            one._replace(error=float(one.error), score=float(one.score)) for one in front
+        ]
 
     def _has_model(self) -> bool:
         return hasattr(self, "_front")
@@ -220,17 +219,20 @@ class FormulaRegressor(RegressorMixin, TableEstimator):
             return FunctionSet((), tuple(FUNCTIONS))
         if isinstance(given, str) or not isinstance(given, Iterable):
             raise ValueError(f"functions must be 'auto' or a list of names, not {given!r}.")
-        names = [name for name in given if name not in _ALWAYS]
+        names = [_SYNONYMS.get(name, name) for name in map(str, given) if name not in _ALWAYS]
         for name in names:
             if OUTPUTS[OUTPUTS.number(name)].derivative is None:
                 raise ValueError(f"The search needs the derivative of {name!r}; register it too.")
-        return FunctionSet((), tuple(dict.fromkeys(map(str, names))))
+        return FunctionSet((), tuple(dict.fromkeys(names)))
 
     def _summary(self) -> str:
         return self.formula_
 
-    def _model_html(self) -> str:
-        return verbatim_html(self.formula_)
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not self._has_model():
+            return dict(super()._repr_mimebundle_(**options))
+        # A notebook would show HTML in preference to LaTeX, so there is none.
+        return {"text/plain": repr(self), "text/latex": rf"$\displaystyle {self.to_latex()[0]}$"}
 
 
 def _one_target(y: Any, name: str) -> Doubles:

@@ -11,7 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 from neurodiverse.estimators.base import DiverseEstimator
 from neurodiverse.estimators.classifier import DiverseClassifier
 from neurodiverse.estimators.ensemble import table_pool
+from neurodiverse.estimators.expressions import trace_formula
 from neurodiverse.estimators.extrapolation import direct_slopes
+from neurodiverse.estimators.formula import FormulaRegressor
 from neurodiverse.estimators.regressor import DiverseRegressor
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.export.graph import (
@@ -65,6 +67,12 @@ def _trace_classifier(model: DiverseClassifier, detail: Detail) -> Graph:
         outputs = mark_outputs(shares)
     classes = [Column(str(label), "number") for label in model.classes_]
     return Graph(model.columns_, outputs, classes, meaning="probabilities")
+
+
+@trace.register
+def _trace_formula_regressor(model: FormulaRegressor, detail: Detail) -> Graph:
+    value = trace_formula(model._expression, model.columns_, detail)
+    return Graph(model.columns_, mark_outputs([value]), [Column(model.output_names_[0], "number")])
 
 
 class _Reading(NamedTuple):

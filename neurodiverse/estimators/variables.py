@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from neurodiverse.estimators.inputs import report_unused
 from neurodiverse.network.scaling import Doubles
-from neurodiverse.symbolic.expressions import Expression, evaluate, variables
 from neurodiverse.tables import Column, Frame, without_rare
 from neurodiverse.tables.learning import check_magnitude, learn_kind
 
@@ -34,18 +33,6 @@ def sources(columns: Sequence[Column]) -> list[Source]:
         for position, column in enumerate(columns)
         for code in ([None] if column.is_numeric else range(len(column.categories) - column.n_rare))
     ]
-
-
-def sources_read(expression: Expression, columns: Sequence[Column]) -> dict[int, Source]:
-    """Return what each variable of an expression reads, by its index."""
-    every = sources(columns)
-    return {index: every[index] for index in variables(expression)}
-
-
-def names_read(expression: Expression, columns: Sequence[Column]) -> tuple[str, ...]:
-    """Return the names of the columns that an expression reads."""
-    positions = {source.position for source in sources_read(expression, columns).values()}
-    return tuple(columns[position].name for position in sorted(positions))
 
 
 def learn_plain_columns(frame: Frame) -> tuple[list[Column], list[Doubles]]:
@@ -89,25 +76,14 @@ def read_variable(x: Any, column: Column, code: int | None) -> Any:
     Otherwise it stays NaN.
     """
     if code is None:
-        return np.where(x == x, x, column.fill) if column.flags_gaps else x
+        return np.where(is_present(x), x, column.fill) if column.flags_gaps else x
     indicator = np.where(x == code, 1.0, 0.0)
-    return indicator if column.flags_gaps else np.where(x == x, indicator, np.nan)
+    return indicator if column.flags_gaps else np.where(is_present(x), indicator, np.nan)
 
 
-def predict_formula(expression: Expression, columns: Sequence[Column], frame: Frame) -> Doubles:
-    """Return an expression's value on each row, or NaN. Only the columns in it are read."""
-    read = sources_read(expression, columns)
-    numbers = {i: columns[i].read(frame.column(i)) for i in {one.position for one in read.values()}}
-    for position, x in numbers.items():
-        if np.isinf(x).any():
-            raise ValueError(f"Column {columns[position].name!r} holds infinity.")
-    inputs = {
-        index: read_variable(numbers[position], columns[position], code)
-        for index, (position, code) in read.items()
-    }
-    with np.errstate(all="ignore"):
-        value = evaluate(expression, inputs)
-        return np.full(frame.n_rows, np.where(np.isfinite(value), value, np.nan))
+def is_present(x: Any) -> Any:
+    """Tell which numbers or terms are not NaN."""
+    return x >= -np.inf
 
 
 def _with_fill(column: Column, numbers: Doubles) -> Column:

@@ -1,11 +1,12 @@
 """An `Expression` in sympy, with exact fractions and pi."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import sympy
 from sympy.core.parameters import distribute
 
+from neurodiverse.export import held
 from neurodiverse.export.constants import recognise
 from neurodiverse.symbolic.expressions import Call, Expression, Product, Sum, Variable
 
@@ -16,23 +17,41 @@ _FUNCTIONS = {
     "log": sympy.log,
     "tanh": sympy.tanh,
     "arcsine": sympy.asin,
-    "absolute": lambda x: sympy.Abs(x, evaluate=False),
+    "absolute": sympy.Abs,
 }
 
 
-def as_sympy(expression: Expression, inputs: Mapping[int, Any]) -> Any:
-    """Return an expression in sympy, given what each of its variables is."""
-    match expression:
-        case Variable(index):
-            return inputs[index]
-        case Sum(terms, offset):
-            with distribute(False):
-                parts = [_number(weight) * as_sympy(term, inputs) for term, weight in terms]
+def as_sympy(
+    expression: Expression, inputs: Mapping[int, Any], write_out: Callable[[str, Any], Any]
+) -> Any:
+    """Convert an expression, given its variables and how to write functions that sympy lacks."""
+
+    def convert(part: Expression) -> Any:
+        match part:
+            case Variable(index):
+                return inputs[index]
+            case Sum(terms, offset):
+                parts = [_number(weight) * convert(term) for term, weight in terms]
                 return sympy.Add(*parts, _number(offset))
-        case Product(factors):
-            return sympy.Mul(*(as_sympy(base, inputs) ** _number(w) for base, w in factors))
-        case Call(function, argument):
-            return _FUNCTIONS[function](as_sympy(argument, inputs))
+            case Product(factors):
+                return sympy.Mul(*(convert(base) ** _number(w) for base, w in factors))
+            case Call(function, argument):
+                return (_call if function in _FUNCTIONS else write_out)(function, convert(argument))
+
+    with distribute(False):  # 2*(a + b) stays as it is
+        return convert(expression)
+
+
+def _call(function: str, argument: Any) -> Any:
+    """Use sympy's own classes, so that a formula equals one typed in, but keep its form.
+
+    sympy would make ``sin(asin(x))`` valid beyond 1, and split ``exp(x - 800.5)`` into factors that
+    overflow. Products evaluate an exponential again, so that one has to be held.
+    """
+    if function == "exp":
+        value = sympy.exp(argument)
+        return value if value.func is sympy.exp else held.exp(argument)
+    return _FUNCTIONS[function](argument, evaluate=False)
 
 
 def _number(value: float) -> Any:

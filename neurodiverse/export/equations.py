@@ -1,9 +1,11 @@
 """A model as text or LaTeX: an equation for each neuron, shared value and output."""
 
 import keyword
+import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import reduce
 from itertools import count
 from typing import Any
 
@@ -12,12 +14,11 @@ import numpy as np
 from neurodiverse.checks import check_integer
 from neurodiverse.export.formulas import write_formulas
 from neurodiverse.export.graph import Graph, trace
+from neurodiverse.export.paper import CALL, CONDITION, NAME, POWER, PRODUCT, SUM, Paper, Phrase
 from neurodiverse.export.terms import Mark
+from neurodiverse.symbolic.expressions import Expression
 
-_Phrase = tuple[str, int]
-"""Some text, and how tightly it binds."""
-
-_CONDITION, _SUM, _PRODUCT, _POWER, _CALL, _NAME = range(6)
+_NETWORK_DIGITS = 4
 _SHORT_NAMES = {"absolute": "abs", "minimum": "min", "maximum": "max", "arcsinh": "asinh"}
 
 _COMPARISONS = {  # in text, and in LaTeX
@@ -45,18 +46,18 @@ _LATEX_ESCAPES = {character: "\\" + character for character in "#$%&_{}"} | {
     "|": r"\textbar{}",
 }
 _LATEX_LAYOUTS = {
-    "absolute": (r"\left|{}\right|", _CALL),
-    "sqrt": (r"\sqrt{{{}}}", _CALL),
-    "divide": (r"\frac{{{}}}{{{}}}", _CALL),
+    "absolute": (r"\left|{}\right|", CALL),
+    "sqrt": (r"\sqrt{{{}}}", CALL),
+    "divide": (r"\frac{{{}}}{{{}}}", CALL),
     "where": (
         r"\begin{{cases}} {1} & \text{{if }} {0} \\ {2} & \text{{otherwise}} \end{{cases}}",
-        _SUM,
+        SUM,
     ),
 }
 _LATEX_COMMANDS = {"exp", "log", "sin", "cos", "arcsin", "tanh", "min", "max"}
 
 
-def to_text(model: Any, digits: int = 4) -> str:
+def to_text(model: Any, digits: int | None = None) -> str:
     """Write a model as equations, in the names and the units of its columns.
 
     They are what `predict` computes, with any clip as ``min`` and ``max``.
@@ -64,8 +65,9 @@ def to_text(model: Any, digits: int = 4) -> str:
     Parameters
     ----------
     model : Network, Policy or fitted estimator
-    digits : int, default 4
-        The significant digits of each number.
+    digits : int, optional
+        The significant digits of each number. By default a network's have 4, and those of a
+        formula, which its search has rounded already, keep all theirs.
 
     Returns
     -------
@@ -80,14 +82,15 @@ def to_text(model: Any, digits: int = 4) -> str:
     return "\n".join([*text.notes.values(), *text.lines])
 
 
-def to_latex(model: Any, digits: int = 4) -> list[str]:
+def to_latex(model: Any, digits: int | None = None) -> list[str]:
     """Write the equations of `to_text` as LaTeX, without its notes on gaps and dates.
 
     Parameters
     ----------
     model : Network, Policy or fitted estimator
-    digits : int, default 4
-        The significant digits of each number.
+    digits : int, optional
+        The significant digits of each number. By default a network's have 4, and those of a
+        formula, which its search has rounded already, keep all theirs.
 
     Returns
     -------
@@ -101,32 +104,41 @@ def to_latex(model: Any, digits: int = 4) -> list[str]:
     return latex.lines
 
 
+def inline_text(graph: Graph) -> str:
+    """Write a graph's one output as a single expression, with Python's ``**`` for powers."""
+    text: str = write_formulas(graph, _Inline(graph, None))[0][0]
+    return text
+
+
 class _Equations(ABC):
     """A `Notation` that collects lines. A subclass says how things are spelt."""
 
     names_readings = True
     expands: frozenset[str] = frozenset()
+    pi: Phrase
 
-    def __init__(self, graph: Graph, digits: int) -> None:
-        check_integer("digits", digits, 1)
+    def __init__(self, graph: Graph, digits: int | None) -> None:
+        if digits is not None:
+            check_integer("digits", digits, 1)
         self.lines: list[str] = []
-        self._graph, self._digits = graph, digits
+        self._graph, self._formula_digits = graph, digits
+        self._digits = digits or _NETWORK_DIGITS
         self._shared_numbers = count(1)
 
-    def column(self, position: int) -> _Phrase:
+    def column(self, position: int) -> Phrase:
         """Write a column's name."""
-        return self._quote(self._graph.columns[position].name), _NAME
+        return self._quote(self._graph.columns[position].name), NAME
 
-    def previous(self, neuron: int) -> _Phrase:
+    def previous(self, neuron: int) -> Phrase:
         """Write what a hidden neuron emitted a step earlier."""
-        return self._function("previous", self._variable("h", neuron + 1)), _NAME
+        return self._function("previous", self._variable("h", neuron + 1)), NAME
 
-    def shift(self, form: _Phrase, origin: float) -> _Phrase:
+    def shift(self, form: Phrase, origin: float) -> Phrase:
         """Write ``form - origin``, without rounding."""
         distance, _ = self.exact(abs(origin))
-        return self._bracket(f"{form[0]} {'-' if origin > 0 else '+'} {distance}"), _NAME
+        return self._bracket(f"{form[0]} {'-' if origin > 0 else '+'} {distance}"), NAME
 
-    def exact(self, value: float) -> _Phrase:
+    def exact(self, value: float) -> Phrase:
         """Write a number without rounding."""
         # A gene has no more digits than tell it from the next float32.
         short = (
@@ -134,34 +146,40 @@ class _Equations(ABC):
             if abs(value) < 1e6 and np.float32(value) == value
             else value
         )
-        return self._number(repr(float(short)).removesuffix(".0")), _SUM if value < 0 else _CALL
+        return self.number(repr(float(short)).removesuffix(".0")), SUM if value < 0 else CALL
 
-    def sum(
-        self, parts: Sequence[tuple[float, _Phrase]], offset: float, more_digits: int
-    ) -> _Phrase:
+    def sum(self, parts: Sequence[tuple[float, Phrase]], offset: float, more_digits: int) -> Phrase:
         """Write a weighted sum, with rounded numbers."""
         if len(parts) == 1 and parts[0][0] == 1 and not offset:
             return parts[0][1]
         words = []
         for weight, form in parts:
-            size, word = f"{abs(weight):.{self._digits}g}", self._within(form, _PRODUCT)
+            size, word = f"{abs(weight):.{self._digits}g}", self.within(form, PRODUCT)
             if size != "1":
-                word = self._scaled(self._number(size), word)
+                word = self._scaled(self.number(size), word)
             words.append(f"{' - ' if weight < 0 else ' + '}{word}")
         if offset or not parts:
-            size = self._number(f"{abs(offset):.{self._digits + more_digits}g}")
+            size = self.number(f"{abs(offset):.{self._digits + more_digits}g}")
             leads = len(parts) == 1 and (offset == 1 or parts[0][0] < 0 < offset)
             words.insert(0 if leads else len(words), f"{' - ' if offset < 0 else ' + '}{size}")
         text = "".join(words)
         if text.startswith(" - "):
-            return "-" + text[3:], _SUM
-        return text[3:], _SUM if len(words) > 1 else _PRODUCT if parts else _CALL
+            return "-" + text[3:], SUM
+        return text[3:], SUM if len(words) > 1 else PRODUCT if parts else CALL
+
+    def formula(self, expression: Expression, inputs: Mapping[int, Phrase]) -> Phrase:
+        """Write an expression as it would stand in a paper."""
+        return Paper(self, inputs, self._formula_digits).write(expression)
+
+    def product(self, factors: Sequence[Phrase]) -> Phrase:
+        """Write factors side by side."""
+        return reduce(self._scaled, (self.within(one, PRODUCT) for one in factors)), PRODUCT
 
     @abstractmethod
-    def call(self, op: str, args: Sequence[_Phrase]) -> _Phrase:
+    def call(self, op: str, args: Sequence[Phrase]) -> Phrase:
         """Write any other operation."""
 
-    def name(self, form: _Phrase, mark: Mark | None) -> _Phrase:
+    def name(self, form: Phrase, mark: Mark | None) -> Phrase:
         """Give a value a line of its own, unless it is an input, and return its name."""
         if mark is None or mark.role == "clip":
             name = self._variable("t", next(self._shared_numbers))
@@ -172,13 +190,13 @@ class _Equations(ABC):
         elif mark.role == "output":
             name = self._output(self._graph.targets[mark.position].name)
         else:
-            return self._input(mark), _NAME
+            return self._input(mark), NAME
         self.lines.append(f"{name} = {form[0]}")
-        return name, _NAME
+        return name, NAME
 
-    def is_name(self, form: _Phrase) -> bool:
+    def is_name(self, form: Phrase) -> bool:
         """Tell whether a form is short enough to repeat."""
-        return form[1] == _NAME
+        return form[1] == NAME
 
     def _output(self, name: str) -> str:
         if self._graph.meaning == "probabilities":
@@ -197,7 +215,8 @@ class _Equations(ABC):
             return f"[{name}{self._prose(' is missing')}]"
         return name if mark.role == "column" else self._function(mark.role, name)
 
-    def _within(self, form: _Phrase, tightness: int) -> str:
+    def within(self, form: Phrase, tightness: int) -> str:
+        """Return a form's text, in parentheses unless it binds so tightly."""
         return form[0] if form[1] >= tightness else self._bracket(form[0])
 
     @abstractmethod
@@ -213,7 +232,7 @@ class _Equations(ABC):
         """Spell a numbered variable so that no column can be taken for it."""
 
     @abstractmethod
-    def _number(self, digits: str) -> str:
+    def number(self, digits: str) -> str:
         """Spell a number that Python has formatted."""
 
     @abstractmethod
@@ -232,32 +251,35 @@ class _Equations(ABC):
 class _Text(_Equations):
     """Plain text, with notes on what the equations leave unsaid."""
 
-    def __init__(self, graph: Graph, digits: int) -> None:
+    _power = "^"
+
+    def __init__(self, graph: Graph, digits: int | None) -> None:
         super().__init__(graph, digits)
         self.notes: dict[tuple[int, str], str] = {}
         names = [column.name for column in (*graph.columns, *graph.targets)]
         self._stems = {stem: _free_prefix(stem, names) for stem in ("h", "t", "score")}
+        self.pi = repr(math.pi) if "pi" in names else "pi", NAME
 
-    def column(self, position: int) -> _Phrase:
+    def column(self, position: int) -> Phrase:
         form = super().column(position)
         if measure := self._graph.columns[position].measure:
             self.notes[position, "measure"] = f"# {form[0]} is in {repr(measure)[1:-1]}"
         return form
 
-    def previous(self, neuron: int) -> _Phrase:
+    def previous(self, neuron: int) -> Phrase:
         self.notes[0, "state"] = "# previous(h) is h a step earlier, and 0 at the start"
         return super().previous(neuron)
 
-    def call(self, op: str, args: Sequence[_Phrase]) -> _Phrase:
+    def call(self, op: str, args: Sequence[Phrase]) -> Phrase:
         if op in _COMPARISONS:
-            return _COMPARISONS[op][0].join(text for text, _ in args), _CONDITION
+            return _COMPARISONS[op][0].join(text for text, _ in args), CONDITION
         if op == "multiply":
-            return "*".join(self._within(arg, _PRODUCT) for arg in args), _PRODUCT
+            return "*".join(self.within(arg, PRODUCT) for arg in args), PRODUCT
         if op == "divide":
-            return f"{self._within(args[0], _PRODUCT)}/{self._within(args[1], _POWER)}", _PRODUCT
+            return f"{self.within(args[0], PRODUCT)}/{self.within(args[1], POWER)}", PRODUCT
         if op == "power":
-            return f"{self._within(args[0], _CALL)}^{self._within(args[1], _CALL)}", _POWER
-        return self._function(_SHORT_NAMES.get(op, op), *(text for text, _ in args)), _CALL
+            return self._power.join(self.within(arg, CALL) for arg in args), POWER
+        return self._function(_SHORT_NAMES.get(op, op), *(text for text, _ in args)), CALL
 
     def _input(self, mark: Mark) -> str:
         column = self._graph.columns[mark.position]
@@ -278,7 +300,7 @@ class _Text(_Equations):
     def _variable(self, stem: str, number: int) -> str:
         return f"{self._stems[stem]}{number}"
 
-    def _number(self, digits: str) -> str:
+    def number(self, digits: str) -> str:
         return digits
 
     def _scaled(self, number: str, text: str) -> str:
@@ -291,6 +313,15 @@ class _Text(_Equations):
         return f"{name}({', '.join(args)})"
 
 
+class _Inline(_Text):
+    """Plain text in which only the inputs have names."""
+
+    _power = "**"
+
+    def name(self, form: Phrase, mark: Mark | None) -> Phrase:
+        return super().name(form, mark) if mark and mark.is_reading else form
+
+
 def _free_prefix(prefix: str, names: Sequence[str]) -> str:
     while any(re.fullmatch(rf"{prefix}\d+", name) for name in names):
         prefix += "_"
@@ -300,19 +331,21 @@ def _free_prefix(prefix: str, names: Sequence[str]) -> str:
 class _Latex(_Equations):
     """Math mode, in which users' names are upright and our variables have subscripts."""
 
-    def call(self, op: str, args: Sequence[_Phrase]) -> _Phrase:
+    pi = r"\pi", NAME
+
+    def call(self, op: str, args: Sequence[Phrase]) -> Phrase:
         texts = [text for text, _ in args]
         if op in _COMPARISONS:
-            return _COMPARISONS[op][1].join(texts), _CONDITION
+            return _COMPARISONS[op][1].join(texts), CONDITION
         if op in _LATEX_LAYOUTS:
             layout, tightness = _LATEX_LAYOUTS[op]
             return layout.format(*texts), tightness
         if op == "multiply":
-            return r" \cdot ".join(self._within(arg, _PRODUCT) for arg in args), _PRODUCT
+            return r" \cdot ".join(self.within(arg, PRODUCT) for arg in args), PRODUCT
         if op == "power":
-            tightness = _CALL if texts[0].startswith(r"\left|") else _NAME  # bars are brackets
-            return f"{self._within(args[0], tightness)}^{{{texts[1]}}}", _POWER
-        return self._function(_SHORT_NAMES.get(op, op), *texts), _CALL
+            tightness = CALL if texts[0].startswith(r"\left|") else NAME  # bars are brackets
+            return f"{self.within(args[0], tightness)}^{{{texts[1]}}}", POWER
+        return self._function(_SHORT_NAMES.get(op, op), *texts), CALL
 
     def _quote(self, name: str) -> str:
         return self._prose(
@@ -325,7 +358,7 @@ class _Latex(_Equations):
     def _variable(self, stem: str, number: int) -> str:
         return f"{stem}_{{{number}}}" if len(stem) == 1 else rf"\mathit{{{stem}}}_{{{number}}}"
 
-    def _number(self, digits: str) -> str:
+    def number(self, digits: str) -> str:
         mantissa, _, exponent = digits.replace("inf", r"\infty").partition("e")
         return rf"{mantissa} \cdot 10^{{{int(exponent)}}}" if exponent else mantissa
 
@@ -338,5 +371,6 @@ class _Latex(_Equations):
         return rf"\left({text}\right)"
 
     def _function(self, name: str, *args: str) -> str:
-        command = f"\\{name}" if name in _LATEX_COMMANDS else rf"\operatorname{{{name}}}"
+        word = name.replace("_", r"\_")  # a user's function is named by an identifier
+        command = f"\\{name}" if name in _LATEX_COMMANDS else rf"\operatorname{{{word}}}"
         return command + self._bracket(", ".join(args))

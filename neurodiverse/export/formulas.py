@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from neurodiverse.export.graph import Graph
 from neurodiverse.export.idioms import abbreviate
 from neurodiverse.export.terms import CONDITIONS, Mark, Term, operands, walk
+from neurodiverse.symbolic.expressions import Expression, variables
+from neurodiverse.tables import Column
 
 Form = Any
 """An expression as a notation writes it."""
@@ -44,6 +46,9 @@ class Notation(Protocol):
     def sum(self, parts: Sequence[tuple[float, Form]], offset: float, more_digits: int) -> Form:
         """Write a weighted sum, whose offset needs `more_digits` than other numbers."""
 
+    def formula(self, expression: Expression, inputs: Mapping[int, Form]) -> Form:
+        """Write an expression, given the form of each of its variables."""
+
     def call(self, op: str, args: Sequence[Form]) -> Form:
         """Write any other operation. Products and extremes take any number of arguments."""
 
@@ -54,11 +59,16 @@ class Notation(Protocol):
         """Tell whether a form is short enough to repeat."""
 
 
-def write_formulas(graph: Graph, notation: Notation) -> list[Form]:
-    """Return the form of each output."""
-    for name, n_uses in Counter(column.name for column in graph.columns).most_common(1):
+def check_distinct(columns: Sequence[Column]) -> None:
+    """Refuse columns that a formula could not tell apart."""
+    for name, n_uses in Counter(column.name for column in columns).most_common(1):
         if n_uses > 1:
             raise ValueError(f"A formula needs distinct names, but {n_uses} columns are {name!r}.")
+
+
+def write_formulas(graph: Graph, notation: Notation) -> list[Form]:
+    """Return the form of each output."""
+    check_distinct(graph.columns)
     with np.errstate(all="ignore"):
         return _Writer(abbreviate(graph, notation.expands), notation).outputs()
 
@@ -195,6 +205,10 @@ class _Writer:
                 return _Sum.of([notation.name(None, mark)])
             case "mark", (value, mark):
                 return self._marked(self._sum(value), mark)
+            case "formula", (expression, *inputs):
+                forms = [self._forms(self._sums[one])[0] for one in inputs]
+                by_index = dict(zip(variables(expression), forms, strict=True))
+                return _Sum.of([notation.formula(expression, by_index)])
             case "vector", sources:
                 return _Sum.of(*zip(*map(self._source, sources), strict=True))
             case "table", (numbers,):

@@ -90,7 +90,7 @@ def run_genes(
         # A constant stays NumPy's, since plain floats raise where a kernel overflows.
         with np.errstate(all="ignore"):
             a = combined * np.float64(genes.gain[at]) + float(genes.bias[at])
-            value = _call(OUTPUTS[genes.output[at]], a, float(genes.shape[at]))
+            value = run_function(OUTPUTS[genes.output[at]], a, float(genes.shape[at]))
         if neuron < genes.active.shape[1]:
             signals[len(inputs) + neuron] = Term("mark", value, Mark("neuron", next(numbers)))
         else:
@@ -180,7 +180,7 @@ def _run_neurons(network: Network, inputs: Sequence[Value]) -> tuple[list[Value]
     return outputs, hidden or [as_term(0.0)]  # C has no empty arrays
 
 
-def _call(function: Function, *args: Any) -> Any:
+def run_function(function: Function, *args: Any) -> Any:
     """Run a definition on terms."""
     try:
         value = function.value(*args)
@@ -224,7 +224,7 @@ def _activate(function: Function, x: Sequence[Term], w: Floats, c: Floats) -> Va
 def _template(function: Function, n: int) -> tuple[Any, list[Term]]:
     """Return an activation's value for `n` links, and the scalar steps to it."""
     x, w, c = ([_Scalar("item", vector, i) for i in range(n)] for vector in _PLACEHOLDERS)
-    value = _call(function, x, w, c, n)
+    value = run_function(function, x, w, c, n)
     return value, [term for term in walk([value]) if isinstance(term, _Scalar)]
 
 

@@ -1,12 +1,14 @@
 """A model as sympy expressions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import sympy
 
+from neurodiverse.export.algebra import as_sympy
 from neurodiverse.export.formulas import write_formulas
-from neurodiverse.export.graph import Graph, trace
+from neurodiverse.export.graph import Graph, as_term, run_function, trace
 from neurodiverse.export.held import (
     Abs,
     Max,
@@ -20,7 +22,9 @@ from neurodiverse.export.held import (
     sign,
     tanh,
 )
-from neurodiverse.export.terms import Mark
+from neurodiverse.export.terms import Mark, Term, walk
+from neurodiverse.functions import OUTPUTS
+from neurodiverse.symbolic.expressions import Expression
 
 _Expr = Any
 
@@ -60,7 +64,7 @@ def to_sympy(model: Any, clip: bool = True) -> list[_Expr]:
         Whether to fill a gap in any column, and to clip inputs and targets, as `predict` does.
         Without that the formulas are shorter, but differ from `predict` wherever a clip applies,
         and take gaps only where training had some. A policy's actions are always held within
-        their bounds.
+        their bounds. A `FormulaRegressor` has no clip, so this does not affect it.
 
     Returns
     -------
@@ -69,7 +73,7 @@ def to_sympy(model: Any, clip: bool = True) -> list[_Expr]:
         with the names x0, x1 and so on if the model has none.
     """
     graph = trace(model, "clipped" if clip else "bare")
-    return write_formulas(graph, _Expressions(graph))
+    return write_formulas(graph, _Expressions([sympy.Symbol(one.name) for one in graph.columns]))
 
 
 class _Expressions:
@@ -78,8 +82,8 @@ class _Expressions:
     names_readings = False
     expands = frozenset({"softplus"})
 
-    def __init__(self, graph: Graph) -> None:
-        self._symbols = [sympy.Symbol(column.name) for column in graph.columns]
+    def __init__(self, symbols: Sequence[_Expr]) -> None:
+        self._symbols = symbols
 
     def column(self, position: int) -> _Expr:
         """Return a column's symbol."""
@@ -107,6 +111,10 @@ class _Expressions:
             terms.insert(0, number(offset))
         return terms[0] if len(terms) == 1 else node(sympy.Add, *terms)
 
+    def formula(self, expression: Expression, inputs: Mapping[int, _Expr]) -> _Expr:
+        """Return an expression, with exact fractions and pi."""
+        return as_sympy(expression, inputs, _defined)
+
     def call(self, op: str, args: Sequence[_Expr]) -> _Expr:
         """Return any other operation."""
         match op:
@@ -132,6 +140,15 @@ class _Expressions:
     def is_name(self, form: _Expr) -> bool:
         """Allow any expression to be repeated."""
         return True
+
+
+def _defined(function: str, argument: _Expr) -> _Expr:
+    """Write out an output function that sympy has no name for."""
+    x = Term("input", 0)
+    value = run_function(OUTPUTS[OUTPUTS.number(function)], x, 1.0)
+    if any(term.op == "where" for term in walk([value])):  # a choice may lose a NaN
+        value = np.where(x >= -np.inf, value, np.nan)
+    return write_formulas(Graph([], [as_term(value)], []), _Expressions([argument]))[0]
 
 
 def _product(first: _Expr, second: _Expr) -> _Expr:

@@ -2,10 +2,11 @@
 
 import math
 from itertools import permutations
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import NDArray
 
 from neurodiverse.checks import check_choice
 from neurodiverse.evolution.signature import Signature
@@ -17,6 +18,7 @@ from neurodiverse.plots.style import (
     ORANGE,
     PLAIN,
     Estimator,
+    HasFront,
     axes_or_new,
     ink_on,
     is_estimator,
@@ -36,16 +38,25 @@ _OFFSETS = np.array(
     ]
 )
 _CLEARANCE = 13
+_ROUNDING = np.finfo(np.float64).eps ** 2  # an exact formula's error, on a logarithmic axis
 
 
-def plot_front(model: Estimator | Result, ax: Axes | None = None) -> Axes:
+class _Front(NamedTuple):
+    points: Errors  # (n_points, 2)
+    is_special: NDArray[np.bool_]  # (n_points,)
+    kinds: tuple[str, str]  # what the ordinary and the special points are
+    axis_names: tuple[str, str]
+
+
+def plot_front(model: HasFront | Result, ax: Axes | None = None) -> Axes:
     """Draw a front, with each point's row number.
 
     Parameters
     ----------
     model : fitted estimator or Result
-        For an estimator, validation error against size; point i is ``model.from_front(i)``. For a
-        Result with two objectives, the first against the second; point i is ``result.front[i]``.
+        For an estimator, the error in `front_` against size; point i is ``model.from_front(i)``.
+        For a Result with two objectives, the first against the second; point i is
+        ``result.front[i]``.
     ax : matplotlib.axes.Axes, optional
         By default, that of a new figure.
 
@@ -53,23 +64,23 @@ def plot_front(model: Estimator | Result, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
-    points, members, (xlabel, ylabel) = _read_front(model)
+    points, is_special, kinds, (xlabel, ylabel) = _read_front(model)
     rows = np.flatnonzero(~np.isnan(points).any(axis=1))
     if not len(rows):
         raise ValueError("The front is empty, as after an interrupted fit or loading a file.")
     rows = rows[np.argsort(points[rows, 0], kind="stable")]
-    points, is_single = points[rows], members[rows] == 1
+    points, is_special = points[rows], is_special[rows]
 
     ax = axes_or_new(ax)
     ax.plot(*points.T, drawstyle="steps-post", color=GREY, linewidth=1, zorder=1)
     for chosen, marker, colour, label in (
-        (is_single, "o", BLUE, "one network"),
-        (~is_single, "s", ORANGE, "ensemble"),
+        (~is_special, "o", BLUE, kinds[0]),
+        (is_special, "s", ORANGE, kinds[1]),
     ):
         if chosen.any():
             x, y = points[chosen].T
             ax.scatter(x, y, 40, colour, marker=marker, edgecolors="white", label=label)
-    if not is_single.all():
+    if is_special.any():
         ax.legend(loc="upper right", frameon=False)
     if (points[:, 0] % 1 == 0).all():
         whole_ticks(ax)
@@ -184,17 +195,23 @@ def plot_signature(
     return ax
 
 
-def _read_front(model: Estimator | Result) -> tuple[Errors, Errors, tuple[str, str]]:
-    """Return the points, of shape (n_points, 2), their numbers of members, and the axes' names."""
+def _read_front(model: Any) -> _Front:
+    if hasattr(type(model), "formula_"):
+        table = model.front_
+        points = np.c_[table["size"], np.maximum(table["error"], _ROUNDING)]
+        names = "size (variables, numbers and operations)", "training error (share of variance)"
+        return _Front(points, table["chosen"].to_numpy(), ("formula", "chosen"), names)
     if is_estimator(model):
         table = overflow_as_nan(model.front_[["size", "error", "members"]])
-        return table[:, :2], table[:, 2], ("size (hidden neurons and links)", "validation error")
+        names = "size (hidden neurons and links)", "validation error"
+        return _Front(table[:, :2], table[:, 2] != 1, ("one network", "ensemble"), names)
     if not isinstance(model, Result):
-        raise wrong_type(model, "a Result")
+        raise wrong_type(model, "a Result, a FormulaRegressor")
     if (n_objectives := model.errors[0].size) != 2:
         raise ValueError(f"A front is drawn for 2 objectives, but this run has {n_objectives}.")
     points = overflow_as_nan(model.front_errors[:, ::-1])
-    return points, np.ones(len(points)), ("second objective", "first objective")
+    names = "second objective", "first objective"
+    return _Front(points, np.zeros(len(points), bool), ("one network", ""), names)
 
 
 def _number_points(ax: Axes, points: Errors, rows: list[int]) -> None:

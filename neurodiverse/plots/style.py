@@ -28,8 +28,16 @@ _MUTED = "#332288 #88ccee #cc6677 #ddcc77 #117733 #aa4499 #44aa99 #882255 #bbbbb
 PALETTE = _MUTED.split()
 
 
-class Estimator(Protocol):
-    """As much of a fitted estimator as the plots read."""
+class HasFront(Protocol):
+    """Any fitted estimator."""
+
+    @property
+    def front_(self) -> Any:
+        """A table with the columns size and error, and either members or chosen."""
+
+
+class Estimator(HasFront, Protocol):
+    """As much of a fitted ensemble as the plots read."""
 
     networks_: list[Network]
     signature_: Signature | None
@@ -42,10 +50,6 @@ class Estimator(Protocol):
     @property
     def output_names_(self) -> list[str]:
         """What each output of the networks stands for."""
-
-    @property
-    def front_(self) -> Any:
-        """A table with the columns size, members and error."""
 
 
 def is_estimator(thing: object) -> TypeGuard[Estimator]:

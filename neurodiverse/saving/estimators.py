@@ -16,8 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from neurodiverse.estimators.base import DiverseEstimator
 from neurodiverse.estimators.classifier import DiverseClassifier
+from neurodiverse.estimators.common import TableEstimator
+from neurodiverse.estimators.formula import FormulaRegressor
 from neurodiverse.estimators.front import Point
 from neurodiverse.estimators.regressor import DiverseRegressor
+from neurodiverse.estimators.variables import sources
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.records import (
     Count,
@@ -32,10 +35,18 @@ from neurodiverse.evolution.records import (
     require,
     store_number,
 )
-from neurodiverse.functions import FunctionSet, function_set
+from neurodiverse.functions import FunctionSet
 from neurodiverse.network import Network
 from neurodiverse.network.losses import MAX_CLASSES
-from neurodiverse.saving.networks import ModelFile, NetworkRecord, restore_networks, store_functions
+from neurodiverse.saving.formulas import ExpressionRecord, functions_called
+from neurodiverse.saving.networks import (
+    ModelFile,
+    NetworkRecord,
+    functions_used,
+    restore_networks,
+    store_functions,
+)
+from neurodiverse.symbolic.search import Formula
 from neurodiverse.tables import Column, Encoding
 from neurodiverse.tables.columns import Kind, Scaler
 from neurodiverse.tables.dates import Field as CalendarField
@@ -205,39 +216,50 @@ class _Point(Record):
 
 
 class _EstimatorFile(ModelFile):
-    """Each network is stored once; the model and the points of its front give their positions."""
+    """What every estimator has: its parameters, and the columns of its table."""
 
     parameters: dict[str, _Parameter]
     named_columns: bool
     columns: Some[_Column]
-    members: Some[Count]
-    front: list[_Point]
-    networks: Some[NetworkRecord]
-    signature: SignatureRecord | None
-    logbook: LogbookRecord
 
-    def function_names(self, model: DiverseEstimator) -> set[str]:
-        """Return also the functions that a new fit would use, and those of the history."""
-        sets: list[Any] = [one.functions for one in [*self.logbook.pools, self.signature] if one]
+    def function_names(self, model: TableEstimator) -> set[str]:
+        """Return also the functions that a new fit would use."""
+        names = super().function_names(model)
         with suppress(ValueError):
-            sets.append(function_set(model.functions))
-        mentioned = {name for one in sets for name in (*one.activations, *one.outputs)}
-        return mentioned | super().function_names(model)
+            names |= _names(model._function_set())
+        return names
 
-    def _fill(self, model: _Estimator, n_outputs: int) -> _Estimator:
+    def _fill_table(self, model: TableEstimator, n_slopes: int) -> None:
         unknown = self.parameters.keys() - model.get_params().keys()
         require(
             not unknown, f"{type(model).__name__} has no parameter {min(unknown, default='')!r}"
         )
         model.set_params(**self.parameters)
         model.columns_ = [column.restore() for column in self.columns]
-        n_slopes = {0, n_outputs * isinstance(model, DiverseRegressor)}
-        require(all(len(c.trend) in n_slopes for c in self.columns), "a trend must fit the targets")
+        n_found = {len(column.trend) for column in self.columns}
+        require(n_found <= {0, n_slopes}, "a trend must fit the targets")
         model._encoding = Encoding(model.columns_)
         model.n_features_in_ = len(self.columns)
         if self.named_columns:
             model.feature_names_in_ = np.array([column.name for column in self.columns], object)
 
+
+class _EnsembleFile(_EstimatorFile):
+    """Each network is stored once; the model and the points of its front give their positions."""
+
+    members: Some[Count]
+    front: list[_Point]
+    networks: Some[NetworkRecord]
+    signature: SignatureRecord | None
+    logbook: LogbookRecord
+
+    def function_names(self, model: TableEstimator) -> set[str]:
+        """Return also the functions of the history."""
+        sets: list[Any] = [one.functions for one in [*self.logbook.pools, self.signature] if one]
+        return super().function_names(model).union(*map(_names, sets))
+
+    def _fill(self, model: _Estimator, n_outputs: int) -> _Estimator:
+        self._fill_table(model, n_outputs * isinstance(model, DiverseRegressor))
         demand = "the columns and the classes or targets need"
         for record in self.networks:
             record.check_ends(model._encoding.n_inputs, n_outputs, demand)
@@ -254,7 +276,7 @@ class _EstimatorFile(ModelFile):
         return model
 
 
-class ClassifierFile(_EstimatorFile):
+class ClassifierFile(_EnsembleFile):
     """The body of a file that holds a `DiverseClassifier`."""
 
     kind: Literal["classifier"]
@@ -265,7 +287,7 @@ class ClassifierFile(_EstimatorFile):
         """Return the body."""
         check_is_fitted(model)
         classes = _Labels.store(model.classes_)
-        return {"kind": "classifier", "classes": classes} | _store_shared(model, whole)
+        return {"kind": "classifier", "classes": classes} | _store_ensemble(model, whole)
 
     def restore(self) -> DiverseClassifier:
         """Return the classifier."""
@@ -275,7 +297,7 @@ class ClassifierFile(_EstimatorFile):
         return self._fill(model, 1 if n_classes == 2 else n_classes)
 
 
-class RegressorFile(_EstimatorFile):
+class RegressorFile(_EnsembleFile):
     """The body of a file that holds a `DiverseRegressor`."""
 
     kind: Literal["regressor"]
@@ -287,7 +309,7 @@ class RegressorFile(_EstimatorFile):
         """Return the body."""
         check_is_fitted(model)
         own = {"flat": model._is_flat, "targets": list(map(_Column.store, model.targets_))}
-        return {"kind": "regressor"} | own | _store_shared(model, whole)
+        return {"kind": "regressor"} | own | _store_ensemble(model, whole)
 
     def restore(self) -> DiverseRegressor:
         """Return the regressor."""
@@ -300,13 +322,72 @@ class RegressorFile(_EstimatorFile):
         return self._fill(model, len(self.targets))
 
 
+class _Formula(ExpressionRecord):
+    error: Real
+    score: Real
+
+
+class FormulaFile(_EstimatorFile):
+    """The body of a file that holds a `FormulaRegressor`."""
+
+    kind: Literal["formula"]
+    target: str
+    front: Some[_Formula]
+    chosen: Count
+
+    @staticmethod
+    def store(model: FormulaRegressor, whole: bool = False) -> Stored:
+        """Return the body."""
+        check_is_fitted(model)
+        front = [
+            ExpressionRecord.store(one.expression)
+            | {"error": store_number(one.error), "score": store_number(one.score)}
+            for one in model._front
+        ]
+        return {
+            "kind": "formula",
+            "target": model.output_names_[0],
+            **_store_table(model, whole),
+            "front": front,
+            "chosen": model._chosen,
+            **store_functions(functions_called(one.expression for one in model._front)),
+        }
+
+    def restore(self) -> FormulaRegressor:
+        """Return the regressor."""
+        model = FormulaRegressor()
+        self._fill_table(model, 0)
+        n_variables = len(sources(model.columns_))
+        pick(self.front, self.chosen, "formula")
+        model.output_names_, model._chosen = [self.target], self.chosen
+        model._front = [Formula(f.restore(n_variables), f.error, f.score) for f in self.front]
+        return model
+
+
 ESTIMATOR_FILES: dict[type, Any] = {
     DiverseClassifier: ClassifierFile,
     DiverseRegressor: RegressorFile,
+    FormulaRegressor: FormulaFile,
 }
 
 
-def _store_shared(model: DiverseEstimator, whole: bool) -> Stored:
+def _names(functions: FunctionSet | FunctionsRecord) -> set[str]:
+    return {*functions.activations, *functions.outputs}
+
+
+def _store_table(model: TableEstimator, whole: bool) -> Stored:
+    parameters = {}
+    for name, value in model.get_params(deep=False).items():
+        with suppress(ValueError) if whole else nullcontext():  # a pickle holds the others itself
+            parameters[name] = _store_parameter(name, value)
+    return {
+        "parameters": parameters,
+        "named_columns": hasattr(model, "feature_names_in_"),
+        "columns": list(map(_Column.store, model.columns_)),
+    }
+
+
+def _store_ensemble(model: DiverseEstimator, whole: bool) -> Stored:
     distinct: dict[object, int] = {}
     networks: list[Network] = []
 
@@ -318,21 +399,15 @@ def _store_shared(model: DiverseEstimator, whole: bool) -> Stored:
             networks.append(network)
         return distinct[key]
 
-    parameters = {}
-    for name, value in model.get_params(deep=False).items():
-        with suppress(ValueError) if whole else nullcontext():  # a pickle holds the others itself
-            parameters[name] = _store_parameter(name, value)
     return {
-        "parameters": parameters,
-        "named_columns": hasattr(model, "feature_names_in_"),
-        "columns": list(map(_Column.store, model.columns_)),
+        **_store_table(model, whole),
         "members": list(map(position, model.networks_)),
         "front": [
             {"members": list(map(position, point.networks)), "error": store_number(point.error)}
             for point in model._front
         ],
         "networks": [NetworkRecord.store(network, whole) for network in networks],
-        **store_functions(networks, whole),
+        **store_functions(functions_used(networks, whole)),
         "signature": SignatureRecord.store(model.signature_),
         "logbook": LogbookRecord.store(model.logbook_),
     }

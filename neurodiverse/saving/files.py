@@ -20,7 +20,7 @@ _NETWORK_FILES: dict[type, Any] = {Network: NetworkFile, Policy: PolicyFile}
 
 
 class _Heading(BaseModel):
-    kind: Literal["network", "policy", "classifier", "regressor"]
+    kind: Literal["network", "policy", "classifier", "regressor", "formula"]
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -30,7 +30,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : Network, Policy, or fitted DiverseClassifier or DiverseRegressor
+    model : Network, Policy, or fitted estimator
     path : path
 
     Examples
@@ -46,9 +46,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """
     if (record := file_type(model)) is None:
         raise TypeError(
-            "save takes a Network, such as result.best, a Policy, or a fitted DiverseClassifier or "
-            f"DiverseRegressor, and then the path; it got a {type(model).__name__}. A Pipeline or "
-            "a subclass holds code, which these files do not: use pickle for those."
+            "save takes a Network, such as result.best, a Policy, or a fitted DiverseClassifier, "
+            "DiverseRegressor or FormulaRegressor, and then the path; it got a "
+            f"{type(model).__name__}. A Pipeline or a subclass holds code, which these files do "
+            "not: use pickle for those."
         )
     with refusing(f"Cannot save to {path}"):
         body = record.store(model)
@@ -65,14 +66,14 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Returns
     -------
-    Network, Policy, DiverseClassifier or DiverseRegressor
+    Network, Policy, DiverseClassifier, DiverseRegressor or FormulaRegressor
         It predicts or acts exactly as the saved one did. A recurrent one starts with no memory.
 
     Raises
     ------
     ValueError
-        If the file is damaged, edited, larger than 256 MB or of a newer format, or if its networks
-        use a function of your own that is not registered as it was.
+        If the file is damaged, edited, larger than 256 MB or of a newer format, or if its model
+        uses a function of your own that is not registered as it was.
     OSError
         If it is missing or cannot be read.
     """

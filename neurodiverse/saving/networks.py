@@ -6,7 +6,7 @@ its active neurons and live links, for people to read; or `whole`, with every ge
 
 import base64
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
@@ -60,7 +60,7 @@ class _UserFunction(Record):
 
 
 class ModelFile(Record):
-    """What the body of every model file holds: the users' functions that its networks use."""
+    """What the body of every model file holds: the users' functions that its model uses."""
 
     user_functions: tuple[_UserFunction, ...] = ()
 
@@ -220,7 +220,7 @@ class NetworkFile(ModelFile):
     @staticmethod
     def store(network: Network, whole: bool = False) -> Stored:
         """Return the body."""
-        functions = store_functions([network], whole)
+        functions = store_functions(functions_used([network], whole))
         return {"kind": "network", **functions, "network": NetworkRecord.store(network, whole)}
 
     def restore(self) -> Network:
@@ -330,7 +330,7 @@ class PolicyFile(ModelFile):
         record = next(records[kind] for kind in records if isinstance(policy.actions, kind))
         return {
             "kind": "policy",
-            **store_functions([policy.network], whole),
+            **store_functions(functions_used([policy.network], whole)),
             "observations": _Observations.store(policy.observations),
             "actions": record.store(policy.actions),
             "network": NetworkRecord.store(policy.network, whole),
@@ -343,20 +343,26 @@ class PolicyFile(ModelFile):
         return Policy(restore_networks([self.network])[0], observations, actions)
 
 
-def store_functions(networks: Sequence[Network], whole: bool) -> Stored:
-    """Return the fields of a `ModelFile`."""
-
-    def is_used(kind: str, number: int, network: Network) -> bool:
-        is_present = np.r_[network.genes.active[0] | whole, np.ones(network.n_outputs, bool)]
-        return number in getattr(network.genes, kind)[0, is_present]
-
+def store_functions(names: Collection[str]) -> Stored:
+    """Return the fields of a `ModelFile`, given the functions that its model uses."""
     functions = [
         {"kind": kind, "name": function.name, "probe": function.probe}
         for kind, registry in REGISTRIES.items()
-        for number, function in enumerate(registry)
-        if function.probe and any(is_used(kind, number, one) for one in networks)
+        for function in registry
+        if function.probe and function.name in names
     ]
     return {"user_functions": functions}
+
+
+def functions_used(networks: Sequence[Network], whole: bool) -> set[str]:
+    """Return the names of the neurons' functions; if `whole`, those of empty slots too."""
+    names = set()
+    for network in networks:
+        is_present = np.r_[network.genes.active[0] | whole, np.ones(network.n_outputs, bool)]
+        for kind, registry in REGISTRIES.items():
+            numbers = set(getattr(network.genes, kind)[0, is_present].tolist())
+            names |= {registry[number].name for number in numbers}
+    return names
 
 
 def restore_networks(records: Sequence[NetworkRecord]) -> list[Network]:
