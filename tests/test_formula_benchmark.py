@@ -1,8 +1,15 @@
 import numpy as np
+import pandas as pd
 import pytest
 
+from benchmarks.accuracy.tables import Table
+from benchmarks.formulas.__main__ import main
+from benchmarks.formulas.contestants import CONTESTANTS, OPERON, OURS, Front
 from benchmarks.formulas.judge import is_law
 from benchmarks.formulas.laws import Law, load_laws
+from benchmarks.formulas.notation import evaluate, parse
+from benchmarks.formulas.report import write_report
+from benchmarks.formulas.tasks import TABLE, Label, TableTask
 
 RANGES = {"x": (1, 5), "y": (1, 5), "v": (1, 2), "c": (3, 10), "M": (1e30, 5e30)}
 LORENTZ = "x/sqrt(1 - v**2/c**2)"
@@ -72,3 +79,76 @@ def test_rows_have_the_stated_noise_and_irrelevant_columns():
     assert X.shape == (500, 5)
     assert np.std(y - exact) == pytest.approx(0.1 * exact.std(), rel=0.1)
     np.testing.assert_array_equal(law.sample(noise=0.1)[1], y)
+
+
+def rows_of(report):
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in report.splitlines()]
+
+
+def test_the_command_resumes_and_reports_the_held_out_half_apart(tmp_path, monkeypatch, capsys):
+    fitted = []
+
+    class Guesser:
+        package = "numpy"
+
+        def __init__(self, seed, is_law):
+            pass
+
+        def fit(self, X, y):
+            fitted.append(X.shape[1])
+
+        def front(self):
+            return Front(["a + b", "a*b"], 1)
+
+    monkeypatch.setitem(CONTESTANTS, OURS, Guesser)
+    data = tmp_path / "two.csv"
+    data.write_text("name,formula,ranges\nproduct,a*b,a 1 2; b 1 2\nsum,a+b,a 1 2; b 1 2\n")
+    command = ["--data", str(data), "--out", str(tmp_path / "runs"), "--contestant", OURS]
+    main([*command, "--condition", "exact"])
+    capsys.readouterr()
+    main([*command, "--condition", "exact", "irrelevant"])
+    assert fitted == [2, 2, 7, 7]
+    sections = dict(part.split("\n", 1) for part in capsys.readouterr().out.split("### ")[1:])
+    for half, counts in {"tuning": "1113", "held-out": "1013", "both halves": "2123"}.items():
+        assert ["exact", OURS, *counts] in [row[:6] for row in rows_of(sections[half])]
+
+
+def test_a_table_scores_the_formula_that_is_best_in_training_within_each_size():
+    X = np.random.default_rng(0).uniform(1, 2, (40, 2))
+    task = TableTask(Label("folder", "t", TABLE, 1), Table("t", X, np.zeros(40), False))
+    train, test = task.table.folds(4)[1]
+    a, b = X.T
+    long, long_values = "x0*x1 + sin(x0) + cos(x1) + x0**3", a * b + np.sin(a) + np.cos(b) + a**3
+    task.table.y[train], task.table.y[test] = long_values[train], b[test]
+    errors = task.score(Front(["x1", "x0**3 + 3", long, "log(-x0)"], 0))["rmse"]
+    np.testing.assert_array_equal(task.training()[0], X[train])
+    assert errors["10"] == pytest.approx(np.mean((a**3 + 3 - b)[test] ** 2) ** 0.5)
+    assert errors["20"] == pytest.approx(np.mean((long_values - b)[test] ** 2) ** 0.5)
+
+
+def test_the_ratio_is_a_geometric_mean_over_the_splits_that_both_have_run():
+    errors = {OURS: [(1, 1), (1, 1), (99, 99)], OPERON: [(2, 8), (8, 32)], "gplearn": [(5, 5)]}
+    runs = [
+        Label("folder", "t", TABLE, split)._asdict()
+        | {"contestant": name, "cpu": 1, "wall": 1, "rmse": {"10": small, "20": large}}
+        for name, splits in errors.items()
+        for split, (small, large) in enumerate(splits)
+    ]
+    assert ["all tables", "0.250", "0.062", "0.125"] in rows_of(write_report(runs))
+
+
+@pytest.mark.parametrize(
+    ("name", "budget"), [(OPERON, {"max_evaluations": 10_000}), ("gplearn", {"generations": 1})]
+)
+def test_the_text_of_a_peers_formula_computes_what_the_peer_predicts(name, budget):
+    pytest.importorskip(CONTESTANTS[name].package)
+    X = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (50, 2)), columns=["I", "gamma"])
+    y = (X["I"] ** 2 / X["gamma"]).to_numpy()
+    # Operon gets its columns in units that bring them near 1, and its text must undo that.
+    units, unit = ([1e20, 1], 1e3) if name == OPERON else (1, 1)
+    peer = CONTESTANTS[name](0, is_law=True)
+    peer._model.set_params(population_size=100, **budget)
+    peer.fit(X * units, y * unit)
+    formulas, chosen = peer.front()
+    values = evaluate(parse(formulas[chosen], X), list(X), (X * units).to_numpy())
+    np.testing.assert_allclose(values, unit * peer._model.predict(np.array(X)), rtol=1e-3)

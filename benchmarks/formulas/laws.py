@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-import sympy
 
-from benchmarks.formulas.notation import parse
+from benchmarks.formulas.notation import evaluate, parse
 
 OWN_LAWS = Path(__file__).with_name("laws.csv")
 N_ROWS = 500
@@ -39,9 +38,7 @@ class Law(NamedTuple):
 
     def values(self, X: np.ndarray) -> np.ndarray:
         """Return the exact target of each row, or NaN outside the law's domain."""
-        function = sympy.lambdify(sympy.symbols([*self.ranges]), parse(self.formula, self.ranges))
-        with np.errstate(all="ignore"):
-            return function(*X.T)
+        return evaluate(parse(self.formula, self.ranges), self.ranges, X)
 
     def draw(self, n_rows: int, rng: np.random.Generator, widening: float = 1) -> np.ndarray:
         """Draw uniform rows. `widening` is a factor on each end of a range, so signs are kept."""
