@@ -252,8 +252,9 @@ def test_odd_names_stay_text(oddly_named):
         assert text in nd.to_text(model)
 
     latex = "".join(nd.to_latex(model))
-    for text in ["a b", r"a\_b", r"50\%", "lambda", r"end\textbackslash{}", r"\$x\$"]:
+    for text in ["a b", r"a\_b", r"50\%", "lambda", r"\$x\$"]:
         assert rf"\text{{{text}}}" in latex
+    assert r"{\text{end}{\backslash}}" in latex
 
 
 def test_names_that_would_mislead(regressor):

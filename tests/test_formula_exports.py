@@ -175,7 +175,7 @@ AWKWARD = [
     "50% & $5 #1",
     "\\end{x}~<|>",
     "*/",
-    "größe",
+    "größe Δθ",
     "lambda",
     "1\n2",
     "y",
@@ -194,6 +194,16 @@ def test_names_stay_text(awkward):
     assert model.to_text().startswith("predicted(y) = ")
     assert {symbol.name for symbol in model.to_sympy()[0].free_symbols} == set(AWKWARD)
     assert_exports_agree(model, table, [run_c, run_onnx])
+
+
+def test_latex_keeps_a_name_whole_and_apart_from_pi():
+    model = holding(times(PI, (A, 2), B, C), ABC.set_axis(["top speed", "Δt", "π"], axis=1))
+    assert model.to_latex()[0].split(r"\,") == [
+        r"\text{y} = 3.141592653589793",
+        r"\left(\text{top speed}\right)^{2}",
+        r"{{\Delta}\text{t}}",
+        r"{\pi}",
+    ]
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")

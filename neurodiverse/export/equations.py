@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from neurodiverse.checks import check_integer
+from neurodiverse.export.escapes import escape_latex
 from neurodiverse.export.formulas import write_formulas
 from neurodiverse.export.graph import Graph, trace
 from neurodiverse.export.paper import CALL, CONDITION, NAME, POWER, PRODUCT, SUM, Paper, Phrase
@@ -37,14 +38,6 @@ _FIELDS = {
     "month": "1 in January and 12 in December",
 }
 
-_LATEX_ESCAPES = {character: "\\" + character for character in "#$%&_{}"} | {
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-}
 _LATEX_LAYOUTS = {
     "absolute": (r"\left|{}\right|", CALL),
     "sqrt": (r"\sqrt{{{}}}", CALL),
@@ -96,7 +89,8 @@ def to_latex(model: Any, digits: int | None = None) -> list[str]:
     -------
     list of str
         An equation, for math mode with amsmath, for each hidden neuron (``h_{1}``), each value
-        used more than once (``t_{1}``) and each class, target or action.
+        used more than once (``t_{1}``) and each class, target or action. A name may hold Latin
+        letters and the Greek ones of mathematics; other scripts need XeLaTeX or LuaLaTeX.
     """
     graph = trace(model, "printed")
     latex = _Latex(graph, digits)
@@ -115,7 +109,7 @@ class _Equations(ABC):
 
     names_readings = True
     expands: frozenset[str] = frozenset()
-    pi: Phrase
+    _pi_spelling: tuple[str, str]  # the name of a column that would look the same, and our own
 
     def __init__(self, graph: Graph, digits: int | None) -> None:
         if digits is not None:
@@ -124,6 +118,9 @@ class _Equations(ABC):
         self._graph, self._formula_digits = graph, digits
         self._digits = digits or _NETWORK_DIGITS
         self._shared_numbers = count(1)
+        namesake, pi = self._pi_spelling
+        is_taken = any(column.name == namesake for column in graph.columns)
+        self.pi = repr(math.pi) if is_taken else pi, NAME
 
     def column(self, position: int) -> Phrase:
         """Write a column's name."""
@@ -252,13 +249,13 @@ class _Text(_Equations):
     """Plain text, with notes on what the equations leave unsaid."""
 
     _power = "^"
+    _pi_spelling = "pi", "pi"
 
     def __init__(self, graph: Graph, digits: int | None) -> None:
         super().__init__(graph, digits)
         self.notes: dict[tuple[int, str], str] = {}
         names = [column.name for column in (*graph.columns, *graph.targets)]
         self._stems = {stem: _free_prefix(stem, names) for stem in ("h", "t", "score")}
-        self.pi = repr(math.pi) if "pi" in names else "pi", NAME
 
     def column(self, position: int) -> Phrase:
         form = super().column(position)
@@ -331,7 +328,15 @@ def _free_prefix(prefix: str, names: Sequence[str]) -> str:
 class _Latex(_Equations):
     """Math mode, in which users' names are upright and our variables have subscripts."""
 
-    pi = r"\pi", NAME
+    _pi_spelling = "π", r"\pi"
+
+    def formula(self, expression: Expression, inputs: Mapping[int, Phrase]) -> Phrase:
+        def whole(form: Phrase) -> Phrase:
+            """Bracket a name of several words, which would read as several factors."""
+            has_parts = not form[0].startswith("[") and re.search(r"[ +*/-]", form[0])
+            return (self._bracket(form[0]), NAME) if has_parts else form
+
+        return super().formula(expression, {i: whole(form) for i, form in inputs.items()})
 
     def call(self, op: str, args: Sequence[Phrase]) -> Phrase:
         texts = [text for text, _ in args]
@@ -348,9 +353,7 @@ class _Latex(_Equations):
         return self._function(_SHORT_NAMES.get(op, op), *texts), CALL
 
     def _quote(self, name: str) -> str:
-        return self._prose(
-            "".join(_LATEX_ESCAPES.get(c, c) if c.isprintable() else " " for c in name)
-        )
+        return escape_latex(name)
 
     def _prose(self, words: str) -> str:
         return rf"\text{{{words}}}"

@@ -144,9 +144,10 @@ class _Expressions:
 
 def _defined(function: str, argument: _Expr) -> _Expr:
     """Write out an output function that sympy has no name for."""
-    x = Term("input", 0)
-    value = run_function(OUTPUTS[OUTPUTS.number(function)], x, 1.0)
-    if any(term.op == "where" for term in walk([value])):  # a choice may lose a NaN
+    record, x = OUTPUTS[OUTPUTS.number(function)], Term("input", 0)
+    value = run_function(record, x, 1.0)
+    # A choice in a user's function may turn NaN into a number.
+    if record.recipe and any(term.op == "where" for term in walk([value])):
         value = np.where(x >= -np.inf, value, np.nan)
     return write_formulas(Graph([], [as_term(value)], []), _Expressions([argument]))[0]
 
