@@ -122,6 +122,28 @@ def test_signatures_and_complexification_take_them_in(registered, problem):
     assert "swish" not in nd.Pool.full("thesis").functions.outputs
 
 
+def test_a_name_that_formulas_use_may_be_taken():
+    def on_a_line(output):
+        genes = one_neuron("inner_product", output, 1)
+        genes.linked[0, 1, 0] = genes.weight[0, 1, 0] = 1
+        return nd.Network(genes)
+
+    earlier, before = on_a_line("relu"), nd.Pool.full().functions
+    nd.register_output(swish)
+    for _ in range(2):
+        nd.register_output(lambda a, shape: np.maximum(a, 0.5 * a), name="relu")
+    nd.register_activation(lambda x, w, c, n: abs(x[0]), name="absolute")
+    # Seeded runs and checkpoints count on this order.
+    assert nd.Pool.full().functions.outputs == (*before.outputs, "swish", "relu")
+    assert nd.Pool.full().functions.activations == (*before.activations, "absolute")
+    networks = on_a_line("relu"), on_a_line("builtin.relu"), earlier
+    for copies in (networks, pickle.loads(pickle.dumps(networks))):
+        assert [network.predict([[-2.0]]).item() for network in copies] == [-1, 0, 0]
+    assert OUTPUTS.builtin_number("relu") == earlier.genes.output[0, 1]
+    with pytest.raises(ValueError, match="another function has that name"):
+        nd.register_output(swish, name="relu")
+
+
 def test_refinement_names_a_function_without_a_derivative(problem):
     nd.register_output(swish)
     settings = {"functions": ["inner_product", "swish"], "refine": True, "generations": 1}

@@ -33,7 +33,7 @@ _Values = NDArray[np.float64]
 
 _VOCABULARY = (
     "Use + - * /, ** with a whole number, comparisons, &, |, abs, and NumPy's where, minimum, "
-    "maximum, abs, sqrt, rint, exp, log, sin, cos and tanh"
+    "maximum, abs, sqrt, rint, exp, log, sin, cos, arcsin and tanh"
 )
 _REGISTERING = threading.RLock()  # a worker's threads may all receive a function at once
 
@@ -57,7 +57,7 @@ def register_output(
         ``function(a, shape)``, where `a` is the neuron's ``gain * activation + bias`` for many rows
         at once, and `shape` is one more number that evolves. Write it with arithmetic, comparisons
         and NumPy's ``where``, ``minimum``, ``maximum``, ``abs``, ``sqrt``, ``rint``, ``exp``,
-        ``log``, ``sin``, ``cos`` and ``tanh``. The exports read their formula from it.
+        ``log``, ``sin``, ``cos``, ``arcsin`` and ``tanh``. The exports read their formula from it.
     derivative : callable, optional
         ``derivative(a, shape)``, the derivative by `a`. Refinement and the estimators need it.
     name : str, optional
@@ -134,7 +134,7 @@ def _is_known(
 ) -> bool:
     """Tell whether there is nothing to add. Networks rely on a name keeping its meaning."""
     for known in (*ACTIVATIONS, *OUTPUTS):
-        if known.name == name:
+        if known.name == name and not known.for_formulas:
             if name not in registry.names or not known.is_like(probe):
                 raise ValueError("another function has that name, so choose a new one")
             return known.derivative is not None or not has_derivative
@@ -157,6 +157,7 @@ def _add(
         name, value, adapted, False, reads_extra, reads_extra and is_activation, recipe, probe
     )
     compile_and_add(registry, function)
+    (OUTPUTS if is_activation else ACTIVATIONS).release(name)
 
 
 def _with_fixed_shape(derivative: Definition) -> Definition:

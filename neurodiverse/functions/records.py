@@ -1,7 +1,7 @@
 """What is known about a function, and the numbered list that genomes point into."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ from neurodiverse.jit import inline
 from neurodiverse.simd import Lanes, add_to_sum, load, store
 
 Definition = Callable[..., Lanes]
+
+_PREFIX = "builtin."  # no user's name has a dot
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class Function:
     probe : tuple of float
         For a user's function, its values on some fixed numbers.
     for_formulas : bool
-        Whether it is used only where it is named, as the search for formulas does.
+        Whether it is used only where it is named, as the search for formulas does. A user's
+        function may take the name of such a one, which is then called by its `full_name`.
     """
 
     name: str
@@ -48,6 +51,16 @@ class Function:
     recipe: bytes = field(default=b"", repr=False)
     probe: tuple[float, ...] = field(default=(), repr=False)
     for_formulas: bool = False
+
+    @property
+    def short_name(self) -> str:
+        """Its name while no user's function has taken that, such as ``exp``."""
+        return self.name.removeprefix(_PREFIX)
+
+    @property
+    def full_name(self) -> str:
+        """A name that no user's function can take from it, such as ``builtin.exp``."""
+        return _PREFIX + self.short_name if self.for_formulas else self.name
 
     def is_like(self, probe: Sequence[float]) -> bool:
         """Tell whether a user's function with this probe is the same one."""
@@ -87,15 +100,27 @@ class Registry:
 
     def number(self, name: str) -> int:
         """Return the number of the function called `name`."""
-        if name not in self.names:
-            raise ValueError(
-                f"Unknown {self.kind} {name!r}; register it with register_{self.kind}, or choose "
-                f"from {', '.join(self.names)}."
-            )
-        return self.names.index(name)
+        for number, function in enumerate(self._functions):
+            if name == function.name or (function.for_formulas and name == function.full_name):
+                return number
+        raise ValueError(
+            f"Unknown {self.kind} {name!r}; register it with register_{self.kind}, or choose "
+            f"from {', '.join(self.names)}."
+        )
+
+    def builtin_number(self, name: str) -> int:
+        """Return what `number` does, but a built-in function's if a user's has taken its name."""
+        return self.number(_PREFIX + name if _PREFIX + name in self.names else name)
+
+    def release(self, name: str) -> None:
+        """Free a name that a function for formulas has. Networks keep it, by its number."""
+        self._functions[:] = [
+            replace(one, name=one.full_name) if one.name == name else one for one in self
+        ]
 
     def add(self, function: Function) -> None:
         """Append a function, or put it in the place of the one that has its name."""
+        self.release(function.name)
         number = self.names.index(function.name) if function.name in self.names else len(self)
         self._functions[number : number + 1] = [function]
 
