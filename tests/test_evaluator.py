@@ -11,6 +11,8 @@ from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from tests import oracle
 from tests.networks import dense_layer, one_neuron, random_genes
 
+LARGEST = {"sine": 1e4, "cosine": 1e4, "exp": 80}  # of the arguments that are handled accurately
+
 
 @pytest.mark.parametrize("has_gaps", [False, True])
 @pytest.mark.parametrize("n_links", [0, 1, 2, 7, 1000])
@@ -30,6 +32,8 @@ def test_every_pair_agrees_with_the_oracle(activation, n_links, has_gaps, rng):
         genes.linked[0, 1, live] = True
         genes.weight[0, 1, :n_inputs], genes.centre[0, 1, :n_inputs] = weights, centres
         genes.gain[0, 1], genes.bias[0, 1] = gain, 0.3
+        if output in ("log", "arcsine"):  # their slopes have no bound at 0 and at 1
+            genes.gain[0, 1], genes.bias[0, 1] = gain / 8, 0.5
         expected = oracle.predict(genes, 0, X)
         size = max(1, np.abs(expected).max())
         np.testing.assert_allclose(nd.Network(genes).predict(X), expected, atol=1e-4 * size)
@@ -61,7 +65,7 @@ def test_random_networks_agree_with_the_oracle(
 
 @pytest.mark.parametrize("output", OUTPUTS.names)
 def test_outputs_are_accurate_over_a_wide_range(output):
-    magnitudes = np.geomspace(1e-6, 1e4 if output == "sine" else 1e30, 4000)
+    magnitudes = np.geomspace(1e-6, LARGEST.get(output, 1e30), 4000)
     X = np.concatenate([magnitudes, -magnitudes, np.linspace(-20, 20, 4001)], dtype=np.float32)
     genes = one_neuron("inner_product", output, 1)
     genes.linked[0, 1, 0] = genes.weight[0, 1, 0] = 1

@@ -103,6 +103,8 @@ def test_every_pair_s_gradient(compiled_gradient, activation, output, rng):
     genes.activation[0] = 0, ACTIVATIONS.number(activation), 0
     genes.output[0] = OUTPUTS.number("tanh"), OUTPUTS.number(output), 0
     genes.gain[:] += 1
+    if output in ("log", "arcsine"):  # stay between 0 and 1, where both are defined
+        genes.gain[0, 1], genes.bias[0, 1], genes.weight[0, 1] = 0.1, 0.5, abs(genes.weight[0, 1])
     check_against_differences(compiled_gradient, genes, "squared_error", rng)
 
 

@@ -94,7 +94,7 @@ def test_the_outputs_of_a_policy_are_its_actions(actions, names):
 @pytest.mark.parametrize("activation", ACTIVATIONS.names)
 def test_a_colour_says_which_way_the_input_moves_the_neuron(activation, rng):
     genes = one_neuron(activation, "identity", 3)
-    genes.linked[0, 1, :3], genes.weight[0, 1, :3], genes.gain[0, 1] = True, [1, 2, -1.5], -0.7
+    genes.linked[0, 1, :3], genes.weight[0, 1, :3], genes.gain[0, 1] = True, [1, 2, -1.4], -0.7
     network, X = nd.Network(genes), rng.normal(scale=2, size=(500, 3))
     drawn = read_back(nd.plot_network(network))
     for column, step in enumerate(np.eye(3)):
@@ -169,7 +169,8 @@ def test_sixty_inputs_are_all_named_legibly(rng):
 
 
 def test_a_large_network_shows_its_strongest_part_and_says_so(rng):
-    genes = random_genes(rng, 1, 1000, 128, 12, density=1)
+    outputs = *OUTPUTS.names[:5], *OUTPUTS.names[-5:]  # as many as there are colours
+    genes = random_genes(rng, 1, 1000, 128, 12, density=1, functions=ACTIVATIONS.names + outputs)
     genes.active[:] = True
     genes.linked[0, :64, 1000:] = genes.linked[0, 64:128, 1064:] = False
     genes.weight[0, :, 940:1000] *= 5
@@ -183,7 +184,7 @@ def test_a_large_network_shows_its_strongest_part_and_says_so(rng):
 
     entries = key(ax)
     shapes = {entries[name].get_marker(): name for name in ACTIVATIONS.names}
-    colours = {to_hex(entries[name].get_facecolor()): name for name in OUTPUTS.names}
+    colours = {to_hex(entries[name].get_facecolor()): name for name in outputs}
     pairs = [(shapes[dot.get_marker()], colours[dot.get_markerfacecolor()]) for dot in ax.lines]
     assert pairs == network.hidden_pairs + network.output_pairs
     ends = np.array([path[-1] for path in ax.collections[0].get_segments()])

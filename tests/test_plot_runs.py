@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import neurodiverse as nd
-from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.problems import WORST
 from tests.plotted import (
     classifier,
@@ -65,7 +64,7 @@ def test_usage_ends_at_the_shares_of_the_last_population(problem, show, side):
     ax = nd.plot_usage(result, show=show)
     names = [pair[side] for network in result.population for pair in network.hidden_pairs]
     bands = {band.get_label(): band for band in ax.patches}
-    assert list(bands) == list((ACTIVATIONS, OUTPUTS)[side].names) == list(key(ax))[::-1]
+    assert list(bands) == list(getattr(result.pool.functions, show)) == list(key(ax))[::-1]
     assert len({band.get_facecolor() for band in bands.values()}) == len(bands)
     for name, band in bands.items():
         top, _, floor = band.get_data()

@@ -223,7 +223,7 @@ class _Diagram:
         self._pairs = dict(zip(hidden + outputs, pairs, strict=True))
 
         is_small = max(len(hidden), len(outputs)) <= _MOST_BOXES
-        self._look = _Boxes() if is_small else _Markers()
+        self._look = _Boxes() if is_small else _Markers(pairs)
         self._font = 11 if is_small and len(self._inputs) <= 15 else 9
         self._key = _link_key(links, bool(self._memory)) + self._look.key(pairs)
 
@@ -360,27 +360,31 @@ class _Markers:
 
     tag_offset = -16, 0
 
+    def __init__(self, pairs: Sequence[Pair]) -> None:
+        # There are more outputs than colours, so a later one takes a colour that is free here.
+        self._colours: dict[str, str] = {}
+        for number in sorted({OUTPUTS.number(output) for _, output in pairs}):
+            own = PALETTE[number % len(PALETTE)]
+            free = (one for one in (own, *PALETTE) if one not in self._colours.values())
+            self._colours[OUTPUTS[number].name] = next(free, own)
+
     def size(self, pair: Pair) -> tuple[float, float]:
         """Return the width and height that a neuron takes, in points."""
         return 12, 10
 
     def draw(self, ax: Axes, pair: Pair, centre: Numbers, scale: float) -> None:
         """Draw a neuron."""
-        marker = _marker(pair[0], _colour(pair[1]), scale)
+        marker = _marker(pair[0], self._colours[pair[1]], scale)
         marker.set(data=centre[:, None], zorder=2.5, clip_on=False)
         ax.add_line(marker)
 
     def key(self, pairs: Sequence[Pair]) -> list[tuple[Artist, str]]:
         """Return the legend's entries for the functions of some pairs."""
-        activations, outputs = map(set, zip(*pairs, strict=True))
+        activations = {activation for activation, _ in pairs}
         return [
             *[(_marker(name, "white"), name) for name in ACTIVATIONS.names if name in activations],
-            *[(Patch(color=_colour(name)), name) for name in OUTPUTS.names if name in outputs],
+            *[(Patch(color=colour), name) for name, colour in self._colours.items()],
         ]
-
-
-def _colour(output: str) -> str:
-    return PALETTE[OUTPUTS.number(output) % len(PALETTE)]
 
 
 def _marker(activation: str, colour: str, scale: float = 1) -> Line2D:
