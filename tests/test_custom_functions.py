@@ -200,7 +200,9 @@ def test_a_process_that_numbers_them_otherwise(registered, rng):
         ("activation", lambda x, w, c, n: c[0], lambda *_: (0, 0, 0), "f", r"by c\[i\]"),
     ],
 )
-def test_a_faulty_function_is_refused(registered, kind, function, derivative, name, message):
+def test_a_faulty_function_is_refused(request, kind, function, derivative, name, message):
+    if name in ("swish", "cubic"):  # registering them takes a second
+        request.getfixturevalue("registered")
     before = ACTIVATIONS.names + OUTPUTS.names
     with pytest.raises((ValueError, TypeError), match=message):
         getattr(nd, f"register_{kind}")(function, derivative, name=name)
