@@ -296,7 +296,7 @@ def test_ctrl_c_leaves_the_best_model_so_far(table, n_jobs, monkeypatch):
         ({"max_hidden": 10**6}, {}, "limit"),
         ({"effort": 0}, {}, "effort"),
         ({"condition": "best"}, {}, "Unknown condition"),
-        ({"functions": ["relu"]}, {}, "Unknown function"),
+        ({"functions": ["swish"]}, {}, "Unknown function"),
         ({"condition": "RBFI", "functions": ["std", "tanh"]}, {}, "euclidean"),
         ({"class_weight": {0: -1}}, {}, "class_weight"),
         ({"class_weight": "even"}, {}, "class_weight"),

@@ -185,7 +185,7 @@ def test_overflowing_networks_lose(rng):
     [
         ({"condition": "JSX"}, "Unknown condition 'JSX'; choose from All"),
         ({"functions": "most"}, "functions must be"),
-        ({"functions": ["tanh", "relu"]}, "Unknown function 'relu'"),
+        ({"functions": ["tanh", "swish"]}, "Unknown function 'swish'"),
         ({"functions": ["tanh"]}, "needs an activation"),
         ({"functions": ["std", "tanh"], "condition": "RBFI"}, "euclidean"),
         ({"generations": -1}, "generations"),
