@@ -5,7 +5,7 @@ routine starts with a *strip* of tiles: their memory, their rows in use, and the
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,14 @@ def derivative_addresses() -> tuple[_Addresses, ...]:
         np.array([_address(back, function.derivative) for function in registry], np.intp)
         for registry, (_, back) in _BUILDERS.items()
     )
+
+
+def jacobian_addresses(activations: Iterable[int]) -> _Addresses:
+    """Return the addresses that give each row's gradients by the links of some activations."""
+    table = np.zeros(len(ACTIVATIONS), np.intp)
+    for number in activations:
+        table[number] = _address(_activation_jacobian_routine, ACTIVATIONS[number].derivative)
+    return table
 
 
 @functools.cache
@@ -223,6 +231,34 @@ def _activation_back_routine(derivative: Definition) -> Routine:
             first += WIDTH
 
     signature = types.void(*STRIP, *[types.intp] * 5, FLOATS, FLOATS, _INDICES, FLOATS, FLOATS)
+    return routine(signature, pass_back, around=derivative)
+
+
+def _activation_jacobian_routine(derivative: Definition) -> Routine:
+    """Compile the same for one tile, whose values from `to_links` on get each row's gradients."""
+
+    def pass_back(
+        tiles: Any,
+        activation: int,
+        up: int,
+        n_inputs: int,
+        to_gradient: int,
+        to_links: int,
+        n: int,
+        weights: Any,
+        centres: Any,
+        sources: Any,
+    ) -> None:
+        tile = part(tiles, 0, 0, WIDTH)
+        by_weights, by_centres = skip_values(tile, to_links), skip_values(tile, to_links + n)
+        back = Back(by_weights, by_centres, skip_values(tile, to_gradient), sources, n_inputs)
+        for link in range(n):
+            store(by_weights, link, 0.0)
+        w, c = gather(weights, sources), gather(centres, sources)
+        derivative(gather(tile, sources), w, c, n, tile[activation], tile[up], back)
+
+    pass_back.__name__ += "_by_row"
+    signature = types.void(FLOATS, *[types.intp] * 6, FLOATS, FLOATS, _INDICES)
     return routine(signature, pass_back, around=derivative)
 
 

@@ -173,12 +173,18 @@ def lane_sum(typing_context: Any, lanes: Any) -> Any:
 
 @intrinsic
 def add_to_sum(typing_context: Any, sums: Any, number: Any, lanes: Any, factor: Any) -> Any:
-    """Add all the lanes, times a factor, to one of some sums of shape (n, PARTS)."""
+    """Add all the lanes, times a factor, to one of some sums of shape (n, PARTS).
+
+    If the sums are a part of a tile, each lane has a sum of its own.
+    """
+    width, locate = (
+        (sums.width, _value_pointer) if isinstance(sums, PartType) else (PARTS, _sum_pointer)
+    )
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        factors = repeated(builder, args[3], PARTS)
-        parts = builder.fmul(_fold(builder, args[2], PARTS), factors, flags=["contract"])
-        pointer = _sum_pointer(context, builder, sums, *args[:2])
+        factors = repeated(builder, args[3], width)
+        parts = builder.fmul(_fold(builder, args[2], width), factors, flags=["contract"])
+        pointer = locate(context, builder, sums, *args[:2])
         total = builder.fadd(builder.load(pointer, align=4), parts, flags=["contract"])
         builder.store(total, pointer, align=4)
 
