@@ -24,7 +24,7 @@ from neurodiverse.export.paper import PRINTED_NAMES
 from neurodiverse.functions import OUTPUTS, FunctionSet
 from neurodiverse.network.scaling import Doubles
 from neurodiverse.symbolic.expressions import Expression, size
-from neurodiverse.symbolic.search import FUNCTIONS, MAX_SIZE, Formula, find_formulas
+from neurodiverse.symbolic.search import FUNCTIONS, Formula, find_formulas
 from neurodiverse.tables import Encoding
 from neurodiverse.tables.learning import check_magnitude
 
@@ -198,7 +198,7 @@ class FormulaRegressor(RegressorMixin, TableEstimator):
                 weights[kept][rows],
                 rng,
                 functions=functions,
-                max_size=self.max_size or MAX_SIZE,
+                max_size=self.max_size,
                 effort=self.effort,
                 max_time=self.max_time,
                 n_jobs=self.n_jobs,

@@ -97,6 +97,17 @@ def multiply(factors: Parts, coefficient: float = 1.0) -> Expression:
     return add([(kept[0][0] if len(kept) == 1 and kept[0][1] == 1 else Product(kept), coefficient)])
 
 
+def as_sum(expression: Expression) -> Sum:
+    """Return an expression as a sum, which may have just that one term."""
+    return expression if isinstance(expression, Sum) else Sum(((expression, 1.0),))
+
+
+def divided(expression: Expression, divisor: float) -> Expression:
+    """Divide each term of an expression by a number."""
+    total = as_sum(expression)
+    return add([(term, c / divisor) for term, c in total.terms], total.offset / divisor)
+
+
 def call(function: str, argument: Expression) -> Expression:
     """Return an output function of an argument."""
     if function == "identity":
@@ -108,7 +119,7 @@ def call(function: str, argument: Expression) -> Expression:
     return whole
 
 
-def evaluate(expression: Expression, inputs: Sequence[Any] | Mapping[int, Any]) -> Any:
+def evaluate(expression: Expression, inputs: Sequence[Any] | Mapping[int, Any] | np.ndarray) -> Any:
     """Compute an expression, given an array or a term for each of its variables.
 
     A constant gives a plain number. NumPy's warnings about the domain are the caller's to silence.

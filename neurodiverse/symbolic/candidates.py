@@ -1,0 +1,109 @@
+"""The finished formulas of a search: the best so far, and the front of size and error."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from neurodiverse.network.scaling import Doubles
+from neurodiverse.symbolic.expressions import Expression, constant, evaluate, size, variables
+from neurodiverse.symbolic.rewriting import shortest
+from neurodiverse.symbolic.rounding import NODE_LENGTH, finish
+from neurodiverse.symbolic.sample import Sample
+
+_PROPORTIONAL_LENGTH = 3.0  # noise is additive unless the data say otherwise
+_WORTH_A_FIT = 10.0  # how much less likely proportional noise may be before it is fitted for
+_REWRITING_LENGTH = 5.0  # what rounding an equal form anew may cost
+_SAME = 1e-3  # errors that differ by less than this share count as equal
+
+
+class Formula(NamedTuple):
+    """A formula, its weighted mean squared error as a share of the variance, and its score.
+
+    The score is the length of a description of the formula and of its errors, so the lowest
+    belongs to the formula that is worth its size.
+    """
+
+    expression: Expression
+    error: float
+    score: float
+
+
+class Candidates:
+    """Finishes formulas on a sample, and keeps those that are defined for all rows of `X`.
+
+    Attributes
+    ----------
+    best : Formula
+    believed : Sample
+        The sample, with the kind of noise that gave the best score.
+    """
+
+    def __init__(
+        self, sample: Sample, X: Doubles, functions: Sequence[str], max_size: float
+    ) -> None:
+        self._sample, self._X, self._functions, self._max_size = sample, X, functions, max_size
+        self._formulas: list[Formula] = []
+        self.best, self.believed = Formula(constant(0), np.inf, np.inf), sample
+        self.add(constant(sample.best_constant))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the best formula leaves only the rounding errors of double precision."""
+        return self.best.error < self._roundoff
+
+    def add(self, expression: Expression) -> Formula | None:
+        """Finish a formula, for additive noise."""
+        return self._finish(expression, self._sample)
+
+    def contend(self, expression: Expression) -> None:
+        """Finish a formula that may be the best, for proportional noise too if that is likely."""
+        plain, formula = self._sample, self.add(expression)
+        values = plain.values(formula.expression if formula else expression)
+        if not self.is_exact and (other := plain.proportional(values)):
+            own, others = (one.misfit(one.sum_of_squares(values)) for one in (plain, other))
+            if others < own + _WORTH_A_FIT:
+                self._finish(expression, other)
+
+    def front(self, max_size: int) -> list[Formula]:
+        """Return the best formula, and those up to a size that no smaller one beats."""
+        best, front = self._rewritten_best(), self._formulas[:1]
+        own = size(best.expression)
+        for one in sorted([best, *self._formulas], key=lambda one: (size(one[0]), one.error)):
+            is_smaller = size(one.expression) < own and self._beats(best, one)
+            is_larger = own < size(one.expression) <= max_size
+            if one is best or ((is_smaller or is_larger) and self._beats(one, front[-1])):
+                front.append(one)
+        return front if variables(best.expression) else [best, *front[2:]]
+
+    @property
+    def _roundoff(self) -> float:
+        return 100 * self._sample.floor / self._sample.total
+
+    def _beats(self, one: Formula, other: Formula) -> bool:
+        return (1 + _SAME) * one.error + self._roundoff < other.error
+
+    def _rewritten_best(self) -> Formula:
+        best = self.best
+        form = shortest(best.expression, self._sample, self._functions)
+        if form == best.expression or not (formula := self._finish(form, self.believed)):
+            return best
+        # A form that reads better is taken even if it has a few more nodes.
+        extra = NODE_LENGTH * abs(size(form) - size(best.expression)) + _REWRITING_LENGTH
+        if formula.score > best.score + extra:
+            return best
+        return formula._replace(score=min(formula.score, best.score))
+
+    def _finish(self, expression: Expression, believed: Sample) -> Formula | None:
+        plain = self._sample
+        expression, score = finish(expression, believed, self._functions)
+        error = plain.sum_of_squares(plain.values(expression)) / plain.total
+        formula = Formula(expression, error, score + _PROPORTIONAL_LENGTH * (believed is not plain))
+        is_defined = np.isfinite(evaluate(expression, self._X.T)).all()
+        is_useful = score < np.inf and (error < 1 - _SAME or not self._formulas)
+        if not (is_defined and is_useful and size(expression) <= self._max_size):
+            return None
+        self._formulas.append(formula)
+        if formula.score < self.best.score:
+            self.best, self.believed = formula, believed
+        return formula
