@@ -8,12 +8,12 @@ import numpy as np
 from neurodiverse.network.scaling import Doubles
 from neurodiverse.symbolic.expressions import Expression, constant, evaluate, size, variables
 from neurodiverse.symbolic.rewriting import shortest
-from neurodiverse.symbolic.rounding import NODE_LENGTH, finish
+from neurodiverse.symbolic.rounding import finish
 from neurodiverse.symbolic.sample import Sample
 
 _PROPORTIONAL_LENGTH = 3.0  # noise is additive unless the data say otherwise
 _WORTH_A_FIT = 10.0  # how much less likely proportional noise may be before it is fitted for
-_REWRITING_LENGTH = 5.0  # what rounding an equal form anew may cost
+_REWRITING_LENGTH = 2.0  # what rounding an equal form anew may cost
 _SAME = 1e-3  # errors that differ by less than this share count as equal
 
 
@@ -88,9 +88,10 @@ class Candidates:
         form = shortest(best.expression, self._sample, self._functions)
         if form == best.expression or not (formula := self._finish(form, self.believed)):
             return best
-        # A form that reads better is taken even if it has a few more nodes.
-        extra = NODE_LENGTH * abs(size(form) - size(best.expression)) + _REWRITING_LENGTH
-        if formula.score > best.score + extra:
+        if (
+            formula.error
+            > best.error * (1 + 2 * _REWRITING_LENGTH / self._sample.n) + self._roundoff
+        ):
             return best
         return formula._replace(score=min(formula.score, best.score))
 

@@ -102,6 +102,16 @@ def as_sum(expression: Expression) -> Sum:
     return expression if isinstance(expression, Sum) else Sum(((expression, 1.0),))
 
 
+def factors_of(expression: Expression) -> tuple[tuple[Expression, float], ...]:
+    """Return an expression's bases and exponents. A coefficient counts as a constant base."""
+    match expression:
+        case Product(factors):
+            return factors
+        case Sum(((term, coefficient),), 0):
+            return (constant(coefficient), 1.0), *factors_of(term)
+    return ((expression, 1.0),)
+
+
 def divided(expression: Expression, divisor: float) -> Expression:
     """Divide each term of an expression by a number."""
     total = as_sum(expression)
@@ -171,6 +181,16 @@ def size(expression: Expression) -> int:
             return (len(factors) > 1) + sum(size(base) + 2 * (w != 1) for base, w in factors)
         case Call(_, argument):
             return 1 + size(argument)
+
+
+def degree(expression: Expression) -> int | None:
+    """Return the degree of a polynomial that is multiplied out, or None for any other formula."""
+    degrees = [0.0]
+    for term, _ in as_sum(expression).terms:
+        if not all(isinstance(x, Variable) and w > 0 == w % 1 for x, w in factors_of(term)):
+            return None
+        degrees.append(sum(w for _, w in factors_of(term)))
+    return int(max(degrees))
 
 
 def _n_parts(total: Sum) -> int:

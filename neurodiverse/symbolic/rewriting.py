@@ -16,6 +16,8 @@ from neurodiverse.symbolic.expressions import (
     as_sum,
     call,
     constant,
+    degree,
+    factors_of,
     multiply,
     size,
     walk,
@@ -31,6 +33,8 @@ _Term = tuple[Expression, float]
 
 def shortest(expression: Expression, sample: Sample, functions: Sequence[str]) -> Expression:
     """Return a short expression that has the same values on a sample."""
+    if degree(expression) and len({abs(c) for _, c in _scaled(expression, 1)}) > 1:
+        return expression  # people know a polynomial by its coefficients
     values, order = sample.values(expression), count()
     queue, seen = [(_length(expression), next(order), expression)], {expression}
     (least, _, best), n_left = queue[0], _PATIENCE
@@ -55,7 +59,7 @@ def _length(expression: Expression) -> float:
         for part in walk(expression)
         if len(terms := _scaled(part, 1)) > 1
         for term, _ in terms
-        for base, w in _factors(term)
+        for base, w in factors_of(term)
         if w == 1 and len(_scaled(base, 1)) > 1
     ]
     return size(expression) + 1.5 * len(sizes - {"0", "1"}) + sum(nested)
@@ -74,7 +78,7 @@ def _rewritten(expression: Expression) -> Iterator[Expression]:
         case Product(factors):
             for i, (base, w) in enumerate(factors):
                 for form in _rewritten(base):
-                    parts = [(inner, own * w) for inner, own in _factors(form)]
+                    parts = [(inner, own * w) for inner, own in factors_of(form)]
                     yield multiply([*factors[:i], *parts, *factors[i + 1 :]])
         case Call(function, argument):
             if function == "absolute":
@@ -85,8 +89,8 @@ def _rewritten(expression: Expression) -> Iterator[Expression]:
 def _factored(total: Sum) -> Iterator[Expression]:
     """Take each factor out of the terms that have it, and out of all."""
     terms = _scaled(total, 1)
-    for base, w in dict.fromkeys(one for term, _ in total.terms for one in _factors(term)):
-        having = [term for term in terms if dict(_factors(term[0])).get(base, 0) / w >= 1]
+    for base, w in dict.fromkeys(one for term, _ in total.terms for one in factors_of(term)):
+        having = [term for term in terms if dict(factors_of(term[0])).get(base, 0) / w >= 1]
         for group in [having] * (1 < len(having) < len(terms)) + [terms] * (len(terms) > 1):
             inner = add([(multiply([(term, 1), (base, -w)]), c) for term, c in group])
             others = [term for term in terms if term not in group]
@@ -99,7 +103,7 @@ def _expanded(expression: Expression) -> Expression:
     terms = []
     for term, coefficient in _scaled(expression, 1):
         parts: list[_Term] = [(constant(1), coefficient)]
-        for base, w in _factors(term):
+        for base, w in factors_of(term):
             is_open = isinstance(base, Sum) and w in (1, 2)
             for own in [_scaled(base, 1)] * int(w) if is_open else [[(multiply([(base, w)]), 1.0)]]:
                 parts = [(multiply([(a, 1), (b, 1)]), c * d) for a, c in parts for b, d in own]
@@ -114,12 +118,3 @@ def _scaled(expression: Expression, factor: float) -> list[_Term]:
     total = as_sum(expression)
     terms = [*total.terms, (constant(1), total.offset)]
     return [(term, factor * c) for term, c in terms if c]
-
-
-def _factors(expression: Expression) -> Sequence[_Term]:
-    match expression:
-        case Product(factors):
-            return factors
-        case Sum(((term, coefficient),), 0):
-            return [(constant(coefficient), 1.0), *_factors(term)]
-    return [(expression, 1.0)]

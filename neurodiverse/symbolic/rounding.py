@@ -8,7 +8,6 @@ with the precision that it needs, by Laplace's approximation (MacKay, 1992).
 import math
 from collections.abc import Sequence
 from functools import cache
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,18 +15,18 @@ from scipy.linalg import qr
 
 from neurodiverse.network.scaling import Doubles
 from neurodiverse.symbolic.constants import Parameters, numbers
-from neurodiverse.symbolic.expressions import Expression, size
+from neurodiverse.symbolic.expressions import Expression, variables
+from neurodiverse.symbolic.prior import (
+    FITTED_LENGTH,
+    MOST_DIGITS,
+    formula_length,
+    number_length,
+    simple_numbers,
+)
 from neurodiverse.symbolic.sample import Sample
 from neurodiverse.symbolic.tidying import tidy
 
-NODE_LENGTH = 1.2
-"""The description length of a variable, a number's place, or an operation."""
-
-_FITTED_LENGTH = 2.5  # that of a number's sign and order of magnitude
-_DECIMAL_LENGTH = 2.4  # what saying that a decimal is exact adds to its digits
-_PI_LENGTHS = {0: 0.0, 1: 3.5, -1: 3.5, 2: 5.0, -2: 5.0}
-_ROOT_LENGTH = 4.0
-_MOST_DIGITS = 4  # of a simple decimal
+_TERM_LENGTH = 4.0  # about what a formula's structure saves when a number becomes 0
 _WIDEST = 10.0  # the standard error, in its own size, of a number that the data say nothing about
 _ROUNDS = 5
 
@@ -52,7 +51,7 @@ class _Fit(NamedTuple):
 def finish(expression: Expression, sample: Sample, functions: Sequence[str]) -> Finished:
     """Fit the numbers that are not simple, round them, and tidy the result."""
     best = _fit(expression, sample, functions)
-    most = len(best.units)
+    most = len(best.units) * bool(variables(expression))  # a constant stays the mean
     for _ in range(_ROUNDS):
         if not (most and best.score < np.inf):
             break
@@ -68,8 +67,8 @@ def finish(expression: Expression, sample: Sample, functions: Sequence[str]) -> 
 
 
 def _fit(expression: Expression, sample: Sample, functions: Sequence[str]) -> _Fit:
-    expression = tidy(_free(tidy(expression, functions))[0].fit(sample), functions)
-    parameters, length = _free(expression)
+    expression = tidy(_free(tidy(expression, functions)).fit(sample), functions)
+    parameters = _free(expression)
     units = np.where(parameters.is_exponent, 1.0, parameters.start)
     residuals, n = sample.residuals(sample.values(expression))[0], len(units)
     squares = float(residuals @ residuals)
@@ -79,15 +78,16 @@ def _fit(expression: Expression, sample: Sample, functions: Sequence[str]) -> _F
     system = np.vstack([slopes, residuals]).T / sample.noise(squares, n)
     prior = np.eye(n, n + 1) / _WIDEST
     factor = qr(np.vstack([system, prior]), mode="raw", check_finite=False)[1][:n]
-    length += np.sum(_FITTED_LENGTH + np.log(np.maximum(np.abs(factor.diagonal()), 1)))
-    score = float(sample.misfit(squares) + length + NODE_LENGTH * size(expression))
+    length = np.sum(FITTED_LENGTH + np.log(np.maximum(np.abs(factor.diagonal()), 1)))
+    length += formula_length(expression, len(sample.columns))
+    score = float(sample.robust_misfit(residuals) + length)
     return _Fit(expression, score if score < np.inf else np.inf, parameters, units, factor)
 
 
-def _free(expression: Expression) -> tuple[Parameters, float]:
-    """Return the numbers that are not simple, and the description length of the others."""
-    lengths = np.array([_length(abs(value)) for value, _ in numbers(expression)])
-    return Parameters(expression, np.isinf(lengths)), lengths[np.isfinite(lengths)].sum()
+def _free(expression: Expression) -> Parameters:
+    """Return the numbers that are not simple."""
+    lengths = [number_length(abs(value), is_exponent) for value, is_exponent in numbers(expression)]
+    return Parameters(expression, np.isinf(lengths))
 
 
 def _round(fit: _Fit, most: int) -> tuple[Doubles, int]:
@@ -106,7 +106,7 @@ def _round(fit: _Fit, most: int) -> tuple[Doubles, int]:
         for i, error in zip(np.flatnonzero(is_free), np.linalg.norm(inverse, axis=1), strict=True):
             simple, lengths = offers[i]
             lengths = lengths + ((simple - values[i]) / (error * units[i])) ** 2 / 2
-            if (own := _FITTED_LENGTH - math.log(min(error, 1)) - lengths.min()) > gain:
+            if (own := FITTED_LENGTH - math.log(min(error, 1)) - lengths.min()) > gain:
                 gain, choice = own, (i, simple[lengths.argmin()])
         if choice is None or n_rounded == most:
             break
@@ -126,22 +126,10 @@ def _shortened(fit: _Fit) -> Expression:
 
 def _offers(value: float, is_exponent: bool) -> tuple[Doubles, Doubles]:
     """Return what a positive number might be rounded to, and the change in description length."""
-    decimals = [_with_digits(value, n + 1) for n in range(_MOST_DIGITS)]
+    decimals = [_with_digits(value, n + 1) for n in range(MOST_DIGITS)]
     simple, lengths = _table(is_exponent)
-    # A 0 or a 1 also makes the formula smaller.
-    own = [-3 * NODE_LENGTH, -NODE_LENGTH, *map(_length, decimals)]
+    own = [-_TERM_LENGTH, 0, *(number_length(one, is_exponent) for one in decimals)]
     return np.concatenate([[0, 1, *decimals], simple]), np.concatenate([own, lengths])
-
-
-def _length(value: float) -> float:
-    """Return the description length of a number that is not negative, if it is simple."""
-    if value in (0, 1):
-        return 0.0
-    length = _simple_numbers(False).get(value, np.inf)
-    if 0 < value < np.inf and value == _with_digits(value, _MOST_DIGITS):
-        digits = f"{value:.{_MOST_DIGITS - 1}e}".partition("e")[0].replace(".", "").rstrip("0")
-        length = min(length, _FITTED_LENGTH + _DECIMAL_LENGTH + math.log(int(digits)))
-    return length
 
 
 def _with_digits(value: float, n: float) -> float:
@@ -150,21 +138,5 @@ def _with_digits(value: float, n: float) -> float:
 
 @cache
 def _table(is_exponent: bool) -> tuple[Doubles, Doubles]:
-    lengths = _simple_numbers(is_exponent)
+    lengths = simple_numbers(is_exponent)
     return np.array([*lengths]), np.array([*lengths.values()])
-
-
-@cache
-def _simple_numbers(is_exponent: bool) -> dict[float, float]:
-    """Return the lengths of fractions, and but for exponents, of their roots and multiples of π."""
-    lengths: dict[float, float] = {}
-    for p, q in product(range(1, 65), repeat=2):
-        if p * q > 64 or math.gcd(p, q) > 1:
-            continue
-        for power, extra in ({0: 0.0} if is_exponent else _PI_LENGTHS).items():
-            value, length = p / q * math.pi**power, 1.2 + 1.5 * math.log(p * q) + extra
-            lengths[value] = length
-            is_square = power % 2 == 0 and math.isqrt(p * q) ** 2 == p * q
-            if not (is_exponent or is_square) and p * q <= 16:
-                lengths[math.sqrt(value)] = length + _ROOT_LENGTH
-    return lengths

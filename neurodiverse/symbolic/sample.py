@@ -14,6 +14,8 @@ from neurodiverse.symbolic.expressions import Expression, evaluate
 MAX_ROWS = 10_000
 
 _ROUNDOFF = 1e-13  # of a target in float64, after a formula's worth of operations
+_NU, _OUTLIER_LENGTH = 4, 2.0  # the degrees of freedom of Student's t, and the price of taking it
+_STUDENT_CONSTANT = np.log(8 / 3) - np.log(2 * np.pi * np.e) / 2  # beside a normal distribution's
 _MOST_PROPORTIONAL = 0.25  # larger relative errors are a misfit, not the noise of a measurement
 
 
@@ -100,6 +102,22 @@ class Sample:
         if self.is_logit:
             return np.asarray(squares / 2)
         return np.asarray(self.n / 2 * np.log(np.maximum(squares, self.floor)))
+
+    def robust_misfit(self, residuals: Doubles) -> float:
+        """Return the misfit, or that under Student's t if outliers make that much likelier.
+
+        Otherwise a spike through one outlier would seem worth a large formula.
+        """
+        total = float(residuals @ residuals)
+        normal, squares, variance = float(self.misfit(total)), residuals**2 / self.weights, total
+        if self.is_logit or total < 100 * self.floor:
+            return normal
+        variance /= self.n
+        for _ in range(4):
+            variance = self.weights @ (squares * (_NU + 1) / (_NU + squares / variance)) / self.n
+        tails = (_NU + 1) / 2 * self.weights @ np.log1p(squares / (_NU * variance))
+        student = self.n / 2 * np.log(self.n * variance) + tails + self.n * _STUDENT_CONSTANT
+        return min(normal, float(student) + _OUTLIER_LENGTH)
 
     def noise(self, squares: float, n_parameters: int) -> float:
         """Estimate the standard deviation of the residuals."""

@@ -17,7 +17,7 @@ from neurodiverse.parallel import SERIAL_BLAS, Workers
 from neurodiverse.symbolic.candidates import Candidates, Formula
 from neurodiverse.symbolic.evolution import Evolution
 from neurodiverse.symbolic.expressions import constant, size, variables
-from neurodiverse.symbolic.polynomials import polynomials
+from neurodiverse.symbolic.regressions import polynomials, power_laws
 from neurodiverse.symbolic.sample import Sample
 from neurodiverse.symbolic.screening import Screen
 from neurodiverse.symbolic.units import Units
@@ -131,6 +131,10 @@ class _Search:
         while True:
             best = candidates.best
             columns = screen.choose(sample.values(best[0]), variables(best[0]), columns)
+            for law in [] if elite else power_laws(sample, columns):
+                candidates.contend(law)
+                if candidates.is_exact:
+                    return None
             units = Units.choose(sample, columns)
             is_tempered = not elite or self.rng.random() < _TEMPERED
             run, scores = self._evolve(sample.tempered() if is_tempered else sample, units, [])
@@ -139,7 +143,7 @@ class _Search:
             if scores.min() < least - _CLEAR or len(sample.targets) > _ROWS:
                 least = scores.min()
                 candidates.contend(units.expression(run.population.genes, int(scores.argmin())))
-            if not (elite or candidates.is_exact):
+            if not elite:
                 for polynomial in polynomials(sample, columns, candidates.best.score + _FAR):
                     candidates.contend(polynomial)
             elite = [run.population]

@@ -1,4 +1,7 @@
-"""Sparse polynomials by backward elimination. Evolution would add their terms only one by one."""
+"""The formulas that linear least squares finds: a power law, and sparse polynomials.
+
+Evolution would add a polynomial's terms only one by one.
+"""
 
 import math
 from collections import Counter
@@ -10,13 +13,24 @@ from scipy.linalg import qr, qr_delete
 from scipy.linalg.lapack import dtrtri
 
 from neurodiverse.network.scaling import Doubles
-from neurodiverse.symbolic.expressions import Expression, Variable, add, multiply, size
-from neurodiverse.symbolic.rounding import NODE_LENGTH
+from neurodiverse.symbolic.expressions import Expression, Variable, add, multiply
+from neurodiverse.symbolic.prior import term_length
 from neurodiverse.symbolic.sample import Sample
 
 _MAX_DEGREE, _MAX_TERMS, _SPARE_ROWS = 7, 170, 3
 _COEFFICIENT_LENGTH = 6.0  # typical, since `finish` works out the true one
 _DEPENDENT = 1e-11
+
+
+def power_laws(sample: Sample, columns: Sequence[int]) -> Iterator[Expression]:
+    """Yield the product of powers of the positive columns, if the targets keep their sign."""
+    sign = np.sign(sample.targets @ sample.weights)
+    rows = sign * sample.targets > 0
+    columns = [column for column in columns if sample.columns[column].min() > 0]
+    if columns and rows.mean() > 0.8 and not sample.is_logit:
+        logs = np.log(np.c_[sample.columns[columns].T, np.full(len(rows), np.e)][rows])
+        *exponents, scale = np.linalg.lstsq(logs, np.log(sign * sample.targets[rows]))[0]
+        yield multiply(zip(map(Variable, columns), exponents, strict=True), sign * np.exp(scale))
 
 
 def polynomials(sample: Sample, columns: Sequence[int], rival: float) -> Iterator[Expression]:
@@ -35,14 +49,14 @@ def polynomials(sample: Sample, columns: Sequence[int], rival: float) -> Iterato
         if not np.all((norms > 0) & (norms < np.inf)):
             return
         system = np.vstack([design / norms[:, None], sample.roots * sample.targets]).T
-        lengths = np.array([_COEFFICIENT_LENGTH + NODE_LENGTH * size(term) for term in terms])
-        if best := _eliminate(qr(system, mode="raw")[1], lengths, sample, rival):
+        length = _COEFFICIENT_LENGTH + term_length(len(sample.columns), degree)
+        if best := _eliminate(qr(system, mode="raw")[1], length, sample, rival):
             rival, kept, coefficients = best
             yield add(zip([terms[i] for i in kept], coefficients / norms[kept], strict=True))
 
 
 def _eliminate(
-    system: Doubles, lengths: Doubles, sample: Sample, rival: float
+    system: Doubles, length: float, sample: Sample, rival: float
 ) -> tuple[float, list[int], Doubles] | None:
     """Drop the weakest term again and again. Return the score, terms and coefficients of the best.
 
@@ -57,10 +71,9 @@ def _eliminate(
             break
         inverse = dtrtri(factor[:n, :n])[0]
         coefficients = inverse @ factor[:n, n]
-        if (score := misfit + lengths[kept].sum()) < rival:
+        if (score := misfit + n * length) < rival:
             rival, best = score, (score, kept.copy(), coefficients)
-        losses = coefficients**2 / np.sum(inverse**2, axis=1)
-        weakest = int(np.argmin(sample.misfit(factor[n, n] ** 2 + losses) - lengths[kept]))
+        weakest = int(np.argmin(coefficients**2 / np.sum(inverse**2, axis=1)))
         basis, factor = qr_delete(basis, factor, weakest, which="col", check_finite=False)
         del kept[weakest]
     return best
