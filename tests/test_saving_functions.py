@@ -72,3 +72,11 @@ def test_a_function_that_only_the_history_mentions_is_not_needed(registries, tmp
     assert "bump" in [band.get_label() for band in bands]
     nd.save(loaded, tmp_path / "again.json")
     assert (tmp_path / "again.json").read_bytes() == (tmp_path / "mentions.json").read_bytes()
+
+
+def test_a_file_keeps_a_built_in_function_whose_name_is_taken(registries, tmp_path):
+    genes, path = one_neuron("inner_product", "relu", 2), tmp_path / "relu.json"
+    genes.linked[:], genes.weight[:] = True, 0.7
+    nd.save(nd.Network(genes), path)
+    nd.register_output(bump, name="relu")
+    np.testing.assert_array_equal(nd.load(path).predict(X), nd.Network(genes).predict(X))

@@ -221,7 +221,7 @@ class FormulaRegressor(RegressorMixin, TableEstimator):
             raise ValueError(f"functions must be 'auto' or a list of names, not {given!r}.")
         names = [_SYNONYMS.get(name, name) for name in map(str, given) if name not in _ALWAYS]
         for name in names:
-            if OUTPUTS[OUTPUTS.number(name)].derivative is None:
+            if OUTPUTS[OUTPUTS.builtin_number(name)].derivative is None:
                 raise ValueError(f"The search needs the derivative of {name!r}; register it too.")
         return FunctionSet((), tuple(dict.fromkeys(names)))
 

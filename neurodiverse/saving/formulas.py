@@ -57,7 +57,7 @@ class _Call(Record):
         return 1
 
     def restore(self, operands: list[Expression]) -> Expression:
-        return Call(OUTPUTS[OUTPUTS.number(self.function)].name, *operands)
+        return Call(OUTPUTS[OUTPUTS.builtin_number(self.function)].short_name, *operands)
 
 
 class ExpressionRecord(Record):
@@ -90,7 +90,8 @@ class ExpressionRecord(Record):
 
 def functions_called(expressions: Iterable[Expression]) -> set[str]:
     """Return the names of the output functions in some expressions."""
-    return {part.function for one in expressions for part in walk(one) if isinstance(part, Call)}
+    calls = (part for one in expressions for part in walk(one) if isinstance(part, Call))
+    return {OUTPUTS[OUTPUTS.builtin_number(call.function)].name for call in calls}
 
 
 def _postfix(expression: Expression) -> Iterator[Stored]:

@@ -91,8 +91,8 @@ class _Neuron(Record):
         at = 0, neuron
         gain, bias, shape = _short(np.r_[genes.gain[at], genes.bias[at], genes.shape[at]])
         return {
-            "activation": ACTIVATIONS[genes.activation[at]].name,
-            "output": OUTPUTS[genes.output[at]].name,
+            "activation": ACTIVATIONS[genes.activation[at]].full_name,
+            "output": OUTPUTS[genes.output[at]].full_name,
             "gain": gain,
             "bias": bias,
             "shape": shape,
@@ -133,8 +133,10 @@ class _Genes(Record):
         numbers = np.concatenate([getattr(genes, gene).ravel() for gene in _NUMERIC_GENES])
         return {
             "active": genes.active[0].tolist(),
-            "activations": [ACTIVATIONS[number].name for number in genes.activation[0].tolist()],
-            "outputs": [OUTPUTS[number].name for number in genes.output[0].tolist()],
+            "activations": [
+                ACTIVATIONS[number].full_name for number in genes.activation[0].tolist()
+            ],
+            "outputs": [OUTPUTS[number].full_name for number in genes.output[0].tolist()],
             "linked": base64.b64encode(np.packbits(genes.linked).tobytes()).decode(),
             "numbers": base64.b64encode(numbers.astype("<f4").tobytes()).decode(),
         }

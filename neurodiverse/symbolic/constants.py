@@ -124,7 +124,7 @@ def _slopes(expression: Expression, columns: Doubles, outer: Doubles) -> Iterato
                 if not isinstance(base, Variable):
                     yield from _slopes(base, columns, outer * exponent / value)
         case Call(function, argument):
-            record, inner = OUTPUTS[OUTPUTS.number(function)], evaluate(argument, columns)
+            record, inner = OUTPUTS[OUTPUTS.builtin_number(function)], evaluate(argument, columns)
             derivative = cast(Callable[..., Any], record.derivative)
             slope, _ = derivative(inner, 1.0, record.value(inner, 1.0))
             yield from _slopes(argument, columns, outer * slope)

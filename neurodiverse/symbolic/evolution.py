@@ -10,7 +10,7 @@ from neurodiverse.evolution.search import run_search
 from neurodiverse.evolution.settings import Settings, default_toolbox
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result
-from neurodiverse.functions import OUTPUTS
+from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.network import Dataset, Errors, Population
 from neurodiverse.network.marquardt import MAX_PARAMETERS, Workspace, blank_workspace
 from neurodiverse.parallel import Workers
@@ -62,7 +62,8 @@ class Evolution:
         max_size: int,
         workers: Workers,
     ) -> None:
-        pool = Pool.full(["inner_product", "power_product", "identity", *functions])
+        outputs = [OUTPUTS[OUTPUTS.builtin_number(name)] for name in ["identity", *functions]]
+        pool = Pool.full([one.name for one in [ACTIVATIONS[SUM], ACTIVATIONS[PRODUCT], *outputs]])
         self._space = SearchSpace(len(units.columns), 1, 0, _MAX_HIDDEN, pool)
         self._sample, self._workers = sample, workers
         inputs, targets = units.apply(sample)
@@ -142,4 +143,4 @@ def _outputs(functions: Sequence[str]) -> np.ndarray:
     """Return the numbers to draw from. A sine's bias can make it a cosine."""
     names = [name for name in functions if name != "cosine" or "sine" not in functions]
     names = names or ["identity"]
-    return np.repeat([*map(OUTPUTS.number, names)], [_DRAWS.get(name, 1) for name in names])
+    return np.repeat([*map(OUTPUTS.builtin_number, names)], [_DRAWS.get(name, 1) for name in names])

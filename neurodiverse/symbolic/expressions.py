@@ -147,7 +147,7 @@ def evaluate(expression: Expression, inputs: Sequence[Any] | Mapping[int, Any] |
             numerator = reduce(mul, above) if above else 1.0
             return numerator / reduce(mul, below) if below else numerator
         case Call(function, argument):
-            return OUTPUTS[OUTPUTS.number(function)].value(evaluate(argument, inputs), 1.0)
+            return OUTPUTS[OUTPUTS.builtin_number(function)].value(evaluate(argument, inputs), 1.0)
 
 
 def walk(expression: Expression) -> Iterator[Expression]:

@@ -49,7 +49,7 @@ class Units(NamedTuple):
             if net.activation[neuron] == PRODUCT:
                 parts = [(multiply(parts), float(net.gain[neuron]))]
             argument = add(parts, float(net.bias[neuron]))
-            values[n_inputs + neuron] = call(OUTPUTS[net.output[neuron]].name, argument)
+            values[n_inputs + neuron] = call(OUTPUTS[net.output[neuron]].short_name, argument)
         origin, unit = self.target
         return add([(divided(values[n_inputs + last], 1 / unit), 1)], origin)
 

@@ -17,9 +17,9 @@ from neurodiverse.network.evaluator import make_plan
 from neurodiverse.network.marquardt import Workspace, squared_error
 from neurodiverse.simd import WIDTH, lane_sum, load
 
-SUM, PRODUCT = map(ACTIVATIONS.number, ("inner_product", "power_product"))
+SUM, PRODUCT = map(ACTIVATIONS.builtin_number, ("inner_product", "power_product"))
 IDENTITY, SINE, COSINE, EXP, LOG, ABSOLUTE = map(
-    OUTPUTS.number, ("identity", "sine", "cosine", "exp", "log", "absolute")
+    OUTPUTS.builtin_number, ("identity", "sine", "cosine", "exp", "log", "absolute")
 )
 
 CONSTANT_COST, CALL_COST = 2.0, 1.0
