@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import sympy
-from sympy.core.parameters import distribute
 
 from neurodiverse.export import held
 from neurodiverse.export.constants import recognise
@@ -38,8 +37,7 @@ def as_sympy(
             case Call(function, argument):
                 return (_call if function in _FUNCTIONS else write_out)(function, convert(argument))
 
-    with distribute(False):  # 2*(a + b) stays as it is
-        return convert(expression)
+    return convert(expression)
 
 
 def _call(function: str, argument: Any) -> Any:

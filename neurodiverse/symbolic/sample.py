@@ -114,7 +114,8 @@ class Sample:
             return normal
         variance /= self.n
         for _ in range(4):
-            variance = self.weights @ (squares * (_NU + 1) / (_NU + squares / variance)) / self.n
+            variance = float(self.weights @ (squares / (_NU + squares / variance)))
+            variance *= (_NU + 1) / self.n
         tails = (_NU + 1) / 2 * self.weights @ np.log1p(squares / (_NU * variance))
         student = self.n / 2 * np.log(self.n * variance) + tails + self.n * _STUDENT_CONSTANT
         return min(normal, float(student) + _OUTLIER_LENGTH)
