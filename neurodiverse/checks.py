@@ -51,7 +51,7 @@ def as_generator(random_state: Seed) -> np.random.Generator:
     """Interpret ``random_state``; None gives fresh randomness, never the global state."""
     try:
         return np.random.default_rng(random_state)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"random_state must be a seed from 0, a Generator or None, not {random_state!r}."
         ) from None

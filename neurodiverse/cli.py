@@ -14,7 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         _study(options)
-    except (MemoryError, BrokenExecutor):
+    except MemoryError, BrokenExecutor:
         cause = "a worker died, perhaps for lack of memory"
         _print(f"neurodiverse: error: {cause}. To continue, lower --jobs.", sys.stderr)
         return 1

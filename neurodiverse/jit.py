@@ -85,7 +85,7 @@ CLOCK = _Clock()
 event.register("numba:compiler_lock", CLOCK)
 
 
-def kernel(function: F, made_for: type | None = None) -> F:
+def kernel[F: Callable[..., Any]](function: F, made_for: type | None = None) -> F:
     """Compile a function that Python calls, at its first call, and cache it on disk.
 
     A kernel that is `made_for` a type from a layer above is cached with that type's source.
@@ -95,28 +95,28 @@ def kernel(function: F, made_for: type | None = None) -> F:
     return cast(F, compiled)
 
 
-def reduction(function: F) -> F:
+def reduction[F: Callable[..., Any]](function: F) -> F:
     """Make a `helper` whose sums may be reordered, so that its loops become vector code."""
     return cast(F, register_jitable(fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
 
 
-def helper(function: F) -> F:
+def helper[F: Callable[..., Any]](function: F) -> F:
     """Let kernels call a function, which is compiled with them and stays plain Python outside."""
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """Make a `helper` that is always inlined: a tiny one, or one that handles `Lanes`."""
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-def checked(function: F) -> F:
+def checked[F: Callable[..., Any]](function: F) -> F:
     """Make an `inline` helper of a user's ordinary code, which may allocate or index wrongly."""
     options = _OPTIONS | {"_nrt": True}
     return cast(F, register_jitable(forceinline=True, boundscheck=True, **options)(function))
 
 
-def frozen(
+def frozen[F: Callable[..., Any]](
     function: F, mark: Callable[[Any], Any], substitute: Callable[[Any], Any] = lambda value: value
 ) -> F:
     """Copy a user's function, and the helpers that it calls, with the values their names have now.

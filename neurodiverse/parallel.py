@@ -91,7 +91,7 @@ class Workers:
         return [results[position] for position in range(len(jobs))]
 
 
-def as_finished(jobs: Sequence[Job[Value]], n_workers: int) -> Iterator[Value]:
+def as_finished[Value](jobs: Sequence[Job[Value]], n_workers: int) -> Iterator[Value]:
     """Start some long jobs on joblib's present backend, and yield their results in any order."""
     parallel = joblib.Parallel(n_workers, return_as="generator_unordered", batch_size=1)
     # The workers start here, and inherit this. Ctrl-C then reaches only us, and joblib ends them.
@@ -129,7 +129,7 @@ class _SerialBlas:
 SERIAL_BLAS = _SerialBlas()
 
 
-def _pop(queue: deque[Value]) -> Value | None:
+def _pop[Value](queue: deque[Value]) -> Value | None:
     with suppress(IndexError):  # asking first would race with other threads
         return queue.popleft()
     return None
@@ -141,7 +141,7 @@ def _run_pickled(job: bytes) -> tuple[Any, float]:
     return cloudpickle.loads(job)(), CLOCK.paused - before
 
 
-def _run_frozen(job: Job[Value]) -> Value:
+def _run_frozen[Value](job: Job[Value]) -> Value:
     _exempt_imports_from_collection()
     return job()
 

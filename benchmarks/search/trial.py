@@ -50,7 +50,7 @@ class Trial:
         self._cost, self._next_test = 0, 0.0
         self._record: dict[str, Any] = {"solved": False}
 
-    def run(self, contestant: Callable[["Trial"], None]) -> dict[str, Any]:
+    def run(self, contestant: Callable[[Trial], None]) -> dict[str, Any]:
         """Return the outcome: `solved`, `cost`, `budget`, `seconds` and a large task's rewards."""
         start = time.process_time()
         with suppress(_Finished):

@@ -28,7 +28,7 @@ class Pairs(NamedTuple):
     questioned: Integers
     is_match: NDArray[np.bool_]
 
-    def batches(self, size: int) -> Iterator["Pairs"]:
+    def batches(self, size: int) -> Iterator[Pairs]:
         """Yield the pairs, so many at a time."""
         for start in range(0, len(self.is_match), size):
             yield Pairs._make(field[start : start + size] for field in self)

@@ -42,7 +42,7 @@ class Trajectories(NamedTuple):
     writer: Integers
     is_genuine: NDArray[np.bool_]
 
-    def of(self, writers: ArrayLike) -> "Trajectories":
+    def of(self, writers: ArrayLike) -> Trajectories:
         """Return the trajectories of some writers."""
         kept = np.isin(self.writer, writers)
         return Trajectories._make(field[kept] for field in self)

@@ -149,7 +149,7 @@ def search_small(
     max_hidden = min(context.space.max_hidden, _MAX_HIDDEN)
     space = replace(context.space, n_inputs=len(inputs), max_hidden=max_hidden)
 
-    def refiner(rows: Indices, most: int, n_steps: int) -> "partial[Errors]":
+    def refiner(rows: Indices, most: int, n_steps: int) -> partial[Errors]:
         chosen = draw_rows(rows, most, rng)
         strength = max(error, 1e-3) / len(chosen)
         return partial(_refine, dataset.take(chosen, inputs), strength, n_steps)
@@ -177,7 +177,7 @@ def search_small(
     for rows in (training, np.arange(len(dataset))):
         refiner(rows, _FINAL_ROWS, _FINAL_STEPS)(front)
         versions.append([[_widened(one, inputs, guide.n_inputs)] for one in front])
-    return list(map(Candidate, *versions))
+    return list(map(Candidate, *versions, strict=False))
 
 
 def thin(

@@ -22,7 +22,7 @@ class Stage(NamedTuple):
     focus: float = 0.0  # how much harder the decay falls on inputs that the parent barely used
 
     @property
-    def final(self) -> "Stage":
+    def final(self) -> Stage:
         """The settings of a member that comes from this generation: larger, and much longer."""
         return self._replace(size=min(1.0, 1.5 * self.size), length=4 * max(self.length, 1.0))
 

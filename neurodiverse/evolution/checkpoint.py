@@ -59,7 +59,7 @@ class _State(Record):
     numbers: dict[str, int | Real]
     arrays: dict[str, ArrayRecord]
     populations: dict[str, PopulationRecord]
-    dictionaries: dict[str, "_State"]
+    dictionaries: dict[str, _State]
 
     @staticmethod
     def store(state: dict[str, Any]) -> Stored:

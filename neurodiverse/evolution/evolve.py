@@ -238,7 +238,7 @@ def sample_signature(
     return sampler.signature
 
 
-def _report(bar: "tqdm[Any]", callbacks: Sequence[Callback], run: Result) -> bool:
+def _report(bar: tqdm[Any], callbacks: Sequence[Callback], run: Result) -> bool:
     """Show a generation to the bar and to every callback, and tell whether one ends the run."""
     if not bar.disable:
         bar.set_postfix_str(f"error {run.error:.4g}, {run.pool}", refresh=False)

@@ -106,7 +106,7 @@ class LineageEmitter(Emitter):
         is_stalled = self.state["leader"].get("is_stalled")
         return "challenger" if is_stalled and self.state["batches"] % _LEADER_TURNS else "leader"
 
-    def _begin(self, lineage: "_Lineage", run: Result) -> None:
+    def _begin(self, lineage: _Lineage, run: Result) -> None:
         """Start from the best network, from a linear one that will grow, or from a dense one."""
         space, rng, number = run.space, run.rng, self.state["births"]
         self.state["births"] += 1

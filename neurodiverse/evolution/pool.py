@@ -34,7 +34,7 @@ class Pool:
                 raise ValueError(f"The pool needs the pair {pair}, which `functions` leaves out.")
 
     @classmethod
-    def full(cls, functions: Functions = "all") -> "Pool":
+    def full(cls, functions: Functions = "all") -> Pool:
         """Return the pool of every pair of some functions."""
         chosen = function_set(functions)
         return cls(chosen, tuple(product(chosen.activations, chosen.outputs)))
@@ -53,7 +53,7 @@ class Pool:
         """Whether the pool cannot grow."""
         return len(self) == len(self.functions.activations) * len(self.functions.outputs)
 
-    def grown(self, activations: Iterable[str], outputs: Iterable[str]) -> "Pool":
+    def grown(self, activations: Iterable[str], outputs: Iterable[str]) -> Pool:
         """Add the first new name of each ranking, and every pair of the functions then present."""
         sides = []
         for present, ranking in zip(

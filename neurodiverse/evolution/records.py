@@ -75,7 +75,7 @@ def require(holds: object, cause: str) -> None:
         raise ValueError(cause)
 
 
-def pick(items: Sequence[Item], position: int, what: str) -> Item:
+def pick[Item](items: Sequence[Item], position: int, what: str) -> Item:
     """Follow a stored reference to one of some items."""
     require(position < len(items), f"there is no {what} {position} among {len(items)}")
     return items[position]

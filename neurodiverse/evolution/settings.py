@@ -38,13 +38,13 @@ _SIDE_BY_SIDE = 50  # networks for each lineage, if a generation must be one bat
 _SIGNATURE_TRIALS = 20  # of a search without a problem, each as large as a generation
 
 
-def genetic(settings: "Settings", run: Result) -> Parts:
+def genetic(settings: Settings, run: Result) -> Parts:
     """Return the parts of the plain genetic algorithm."""
     toolbox = settings.toolbox
     return EliteArchive(settings.population_size, toolbox), [GeneticEmitter(toolbox)]
 
 
-def lineages(settings: "Settings", run: Result) -> Parts:
+def lineages(settings: Settings, run: Result) -> Parts:
     """Return the parts of the default search, which needs one error that keeps its meaning."""
     size = settings.population_size
     if run.errors.ndim == 2 or run.is_relative:

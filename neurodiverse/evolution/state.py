@@ -70,7 +70,7 @@ class Result:
     # The centres and deviations of the inputs that a loss last gave the best network's neurons.
     input_units: Errors | None = None
     descriptors: Errors | None = None
-    grid: "Grid | None" = None
+    grid: Grid | None = None
 
     @property
     def best(self) -> Network:
@@ -156,7 +156,7 @@ class Scored(NamedTuple):
     moments: Errors | None = None
     descriptors: Errors | None = None
 
-    def view(self, start: int, stop: int) -> "Scored":
+    def view(self, start: int, stop: int) -> Scored:
         """Return some consecutive networks, without copying them."""
         if stop - start == len(self.errors):
             return self
@@ -223,7 +223,7 @@ class Archive(Component, ABC):
     """Decides which networks a search keeps."""
 
     @property
-    def grid(self) -> "Grid | None":
+    def grid(self) -> Grid | None:
         """The cells that it fills, if it has any."""
         return None
 

@@ -88,13 +88,13 @@ class _Sum:
     offset: NDArray[np.float64]  # (n,)
 
     @classmethod
-    def of(cls, forms: Sequence[Any], weight: ArrayLike = 1.0, offset: ArrayLike = 0.0) -> "_Sum":
+    def of(cls, forms: Sequence[Any], weight: ArrayLike = 1.0, offset: ArrayLike = 0.0) -> _Sum:
         """Return a sum that has one part for each link."""
         n = len(forms)
         return cls(np.fromiter(forms, object)[None], np.full((1, n), weight), np.full(n, offset))
 
     @classmethod
-    def constant(cls, numbers: ArrayLike) -> "_Sum":
+    def constant(cls, numbers: ArrayLike) -> _Sum:
         """Return a sum that has no parts."""
         offset = np.asarray(numbers, np.float64)
         return cls(np.empty((0, len(offset)), object), np.empty((0, len(offset))), offset)
@@ -122,23 +122,23 @@ class _Sum:
         """The first part's weights, with 1 for any whose powers might overflow."""
         return np.where(np.abs(np.log10(np.abs(self.weights[0]))) < 20, self.weights[0], 1)
 
-    def times(self, factor: Any) -> "_Sum":
+    def times(self, factor: Any) -> _Sum:
         """Multiply by a number, or by one for each link."""
         offset = self.offset * factor
         return _Sum(_widen(self.forms, len(offset)), self.weights * factor, offset)
 
-    def over(self, divisor: NDArray[np.float64]) -> "_Sum":
+    def over(self, divisor: NDArray[np.float64]) -> _Sum:
         """Divide by a number for each link; a weight that equals it becomes exactly 1."""
         return _Sum(self.forms, self.weights / divisor, self.offset / divisor)
 
-    def plus(self, other: "_Sum") -> "_Sum":
+    def plus(self, other: _Sum) -> _Sum:
         """Add another sum."""
         offset = self.offset + other.offset
         forms = [_widen(one.forms, len(offset)) for one in (self, other)]
         weights = [_widen(one.weights, len(offset)) for one in (self, other)]
         return _Sum(np.concatenate(forms), np.concatenate(weights), offset)
 
-    def total(self) -> "_Sum":
+    def total(self) -> _Sum:
         """Add up the links."""
         forms, weights = self.forms.T.reshape(-1, 1), self.weights.T.reshape(-1, 1)
         return _Sum(forms, weights, self.offset.sum(keepdims=True))

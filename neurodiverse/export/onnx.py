@@ -45,7 +45,7 @@ _BY_ROW = {"input", "state", "vector"}
 _NEWTON_STEPS = 4  # they take an arcsine's error from 0.02 to below 1e-16
 
 
-def to_onnx(model: Any) -> "ModelProto":
+def to_onnx(model: Any) -> ModelProto:
     """Convert a model to ONNX. This needs the ``onnx`` extra.
 
     Parameters
@@ -88,7 +88,7 @@ class _Builder:
     A scalar has shape (1, n_rows), and a vector (n_links, n_rows).
     """
 
-    def __init__(self, onnx: ModuleType, proto: "GraphProto") -> None:
+    def __init__(self, onnx: ModuleType, proto: GraphProto) -> None:
         self._onnx, self._proto = onnx, proto
         self._constants: dict[tuple[Any, ...], str] = {}
         self._tensors: dict[Term, str] = {}

@@ -19,13 +19,13 @@ fold     op, vector             the vector's sum, product, least or greatest
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from neurodiverse.tables.dates import Field
 
-Value: TypeAlias = "Term | float"
+type Value = "Term | float"
 
 CONDITIONS = {"less", "less_equal", "equal", "not_equal", "greater_equal", "greater", "bitwise_and"}
 _ARITHMETIC = {"add", "subtract", "multiply", "divide", "negative", "power", "minimum", "maximum"}
@@ -53,11 +53,11 @@ class Mark(NamedTuple):
 class Powers(NamedTuple):
     """The links of a power product."""
 
-    bases: Sequence["Term"]
+    bases: Sequence[Term]
     exponents: Sequence[float]
 
 
-def _operator(op: str, reflected: bool = False) -> Callable[["Term", Any], Any]:
+def _operator(op: str, reflected: bool = False) -> Callable[[Term, Any], Any]:
     if reflected:
         return lambda self, other: self.apply(op, _as_value(other), self)
     return lambda self, other: self.apply(op, self, _as_value(other))

@@ -46,7 +46,7 @@ _SHAPE = 0.7
 _PROBED = ((1, 0.03, 0.2), (2, 1.0, _SHAPE), (3, 8.0, 1.5), (8, 300.0, -1.0))  # links, size, shape
 
 
-def register_output(
+def register_output[D: Definition](
     function: _D, derivative: Definition | None = None, *, name: str | None = None
 ) -> _D:
     """Add an output function to those that neurons may use. It is checked and compiled now.
@@ -72,7 +72,7 @@ def register_output(
     return function
 
 
-def register_activation(
+def register_activation[D: Definition](
     function: _D, derivative: Definition | None = None, *, name: str | None = None
 ) -> _D:
     """Add an activation to those that neurons may use. It is checked and compiled now.

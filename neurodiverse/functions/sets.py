@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from neurodiverse.functions.builtin import ACTIVATIONS, OUTPUTS
 from neurodiverse.functions.custom import recipes, revive
@@ -33,7 +33,7 @@ def _revived(
     return FunctionSet(activations, outputs)
 
 
-Functions: TypeAlias = str | Iterable[str] | FunctionSet
+type Functions = str | Iterable[str] | FunctionSet
 
 
 def function_set(functions: Functions) -> FunctionSet:

@@ -50,7 +50,7 @@ class Dataset:
         """The number of output neurons; two classes need only one."""
         return {0: int(self.targets.shape[-1]), 2: 1}.get(self.n_classes, self.n_classes)
 
-    def take(self, rows: Indices, columns: Indices | None = None) -> "Dataset":
+    def take(self, rows: Indices, columns: Indices | None = None) -> Dataset:
         """Return some rows, with all their inputs or only some."""
         inputs = self.inputs[rows] if columns is None else self.inputs[np.ix_(rows, columns)]
         return replace(self, inputs=inputs, targets=self.targets[rows], weights=self.weights[rows])

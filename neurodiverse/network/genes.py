@@ -43,7 +43,7 @@ class Genes(NamedTuple):
     weight: Floats
     centre: Floats
 
-    def map(self, function: Callable[[Any], Any]) -> "Genes":
+    def map(self, function: Callable[[Any], Any]) -> Genes:
         """Apply a function to every array."""
         return Genes(*map(function, self))
 

@@ -225,7 +225,7 @@ class Network(_Networks, PickledAsFile):
         groups = [getattr(self.genes, gene)[0][used] for gene, used in self._tunable().items()]
         return np.concatenate(groups, dtype=np.float64)
 
-    def with_vector(self, vector: ArrayLike) -> "Network | Population":
+    def with_vector(self, vector: ArrayLike) -> Network | Population:
         """Return a copy with other numbers, or a population with a copy for each row of them.
 
         Links, functions, recurrence and scaling stay as they are. Genes are float32, so numbers
@@ -320,7 +320,7 @@ class Population(_Networks):
 
     def __init__(
         self,
-        genes: "Genes | Iterable[Network | Population]",
+        genes: Genes | Iterable[Network | Population],
         recurrent: bool = False,
         scaling: Scaling | list[Scaling | None] | None = None,
     ) -> None:
@@ -347,9 +347,9 @@ class Population(_Networks):
     def __getitem__(self, index: int) -> Network: ...
 
     @overload
-    def __getitem__(self, index: slice) -> "Population": ...
+    def __getitem__(self, index: slice) -> Population: ...
 
-    def __getitem__(self, index: int | slice) -> "Network | Population":
+    def __getitem__(self, index: int | slice) -> Network | Population:
         positions = np.arange(len(self))[index]
         if positions.ndim:
             return self.take(positions)
@@ -374,7 +374,7 @@ class Population(_Networks):
         """Whether the networks differ in their scaling, so that they have no common `scaling`."""
         return bool(self._scalings)
 
-    def split_by_scaling(self) -> Iterator[tuple["Population", Indices]]:
+    def split_by_scaling(self) -> Iterator[tuple[Population, Indices]]:
         """Yield a copy of the networks of each scaling, and their positions."""
         groups: dict[Scaling | None, list[int]] = {}
         for position, scaling in enumerate(self.scalings):
@@ -382,14 +382,14 @@ class Population(_Networks):
         return ((self.take(group), np.array(group)) for group in groups.values())
 
     def map_by_scaling(
-        self, function: Callable[["Population", Indices], NDArray[Any]]
+        self, function: Callable[[Population, Indices], NDArray[Any]]
     ) -> NDArray[Any]:
         """Call a function on each item of `split_by_scaling`, and put its rows back in order."""
         parts = list(self.split_by_scaling())
         order = np.concatenate([positions for _, positions in parts]).argsort()
         return np.concatenate([function(*part) for part in parts])[order]
 
-    def take(self, indices: ArrayLike) -> "Population":
+    def take(self, indices: ArrayLike) -> Population:
         """Copy some networks into a new population.
 
         Parameters
@@ -406,7 +406,7 @@ class Population(_Networks):
             return Population(genes, self.recurrent, [self._scalings[int(i)] for i in positions])
         return self.like(genes)
 
-    def like(self, genes: Genes) -> "Population":
+    def like(self, genes: Genes) -> Population:
         """Return a population of other genes, with this one's recurrence and scaling."""
         return Population(genes, self.recurrent, self.scaling)
 

@@ -190,7 +190,7 @@ class Stepper:
         """Return the outputs for a row of inputs for each network, or one for all."""
         try:
             rows = as_row(x)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError(self._complaint(x)) from None
         if rows.shape not in self._shapes:
             raise ValueError(self._complaint(x, rows.shape))

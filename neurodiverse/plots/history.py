@@ -1,7 +1,7 @@
 """A run, generation by generation: its errors, and the functions that it used."""
 
 from itertools import pairwise
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from deap.tools import Logbook
@@ -30,7 +30,7 @@ from neurodiverse.plots.style import (
     wrong_type,
 )
 
-Run: TypeAlias = Result | Logbook | Estimator
+type Run = Result | Logbook | Estimator
 
 _HATCHES = (None, "//", "..", "xx")  # for when the colours run out
 

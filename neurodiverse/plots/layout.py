@@ -31,7 +31,7 @@ class Links(NamedTuple):
     strength: Numbers
     sign: Numbers  # 0 where the source can move the neuron either way
 
-    def take(self, chosen: Indices | NDArray[np.bool_]) -> "Links":
+    def take(self, chosen: Indices | NDArray[np.bool_]) -> Links:
         """Return some of the links."""
         return Links._make(array[chosen] for array in self)
 

@@ -36,7 +36,7 @@ class Observations:
 
     centre: Doubles
     scale: Doubles
-    categories: "Choices | None" = None
+    categories: Choices | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -44,12 +44,12 @@ class Observations:
         return self.categories.n.shape if self.categories else self.centre.shape
 
     @classmethod
-    def one_hot(cls, categories: "Choices") -> "Observations":
+    def one_hot(cls, categories: Choices) -> Observations:
         """Return discrete observations whose inputs are 0 or 1."""
         return cls(np.zeros(categories.n.sum()), np.ones(categories.n.sum()), categories)
 
     @classmethod
-    def from_random_play(cls, seen: Doubles, width: Doubles | float = np.inf) -> "Observations":
+    def from_random_play(cls, seen: Doubles, width: Doubles | float = np.inf) -> Observations:
         """Choose the scaling from observations, a row a step, and half the span of their bounds."""
         # A good policy goes further afield than chance, unless the bounds are only a formality.
         mean, spread = seen.mean(axis=0), seen.std(axis=0)
@@ -95,7 +95,7 @@ class Choices:
     @property
     def parts(self) -> list[Choice]:
         """Each one's values, flattened by rows."""
-        return list(map(Choice, self.n.ravel().tolist(), self.start.ravel().tolist()))
+        return list(map(Choice, self.n.ravel().tolist(), self.start.ravel().tolist(), strict=False))
 
     @property
     def n_outputs(self) -> int:
@@ -154,7 +154,7 @@ class Units(NamedTuple):
     actions: Actions
 
     @property
-    def plain(self) -> "Units":
+    def plain(self) -> Units:
         """The units of the observations and actions themselves."""
         (seen, actions), shape = self, self.observations.centre.shape
         if isinstance(actions, Range):
@@ -162,7 +162,7 @@ class Units(NamedTuple):
             actions = Range(actions.low, actions.high, 0 * ones, ones)
         return Units(Observations(np.zeros(shape), np.ones(shape), seen.categories), actions)
 
-    def convert(self, scaling: Scaling | None, to: "Units") -> Scaling | None:
+    def convert(self, scaling: Scaling | None, to: Units) -> Scaling | None:
         """Return the scaling with which a network of these units acts the same in others."""
         (centre, scale), (to_centre, to_scale) = self._ends, to._ends
         pairs = (

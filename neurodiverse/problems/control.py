@@ -138,7 +138,7 @@ class Control(BlackBox):
                 then, trace = explorer.explore(env, space)
                 if explorer.explore(other, space)[1] != trace:  # it ignores its seed
                     trace = ""
-        except (ValueError, OverflowError):  # so no such run can have started
+        except ValueError, OverflowError:  # so no such run can have started
             return None
         scaling = Units(then, Range(actions.low, actions.high)).convert(None, Units(now, actions))
         return f"{self._name} {self._limit} {trace}", scaling

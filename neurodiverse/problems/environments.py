@@ -91,7 +91,7 @@ class NativeVectors:
         self._stocks: dict[int, _Stock] = {}  # by size
 
     @classmethod
-    def of(cls, envs: "Environments") -> "NativeVectors | None":
+    def of(cls, envs: Environments) -> NativeVectors | None:
         """Return those that can stand in for the plain environments of an id, if there are any."""
         with envs.stock.lend(1) as (env,):
             spec = env.spec

@@ -58,7 +58,7 @@ class Policy(PickledAsFile):
         with self._lock:
             try:
                 self._observation[...] = seen = as_row(observation)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 seen = np.empty(0)
             if seen.shape == self._shape and act(self._parcel):
                 return self._choice() if self._choice else self._action.astype(self._dtype)

@@ -52,7 +52,7 @@ class Traits(NamedTuple):
     # Some rows of its inputs, as the neurons of networks with a scaling read them.
     inputs: Callable[[Scaling | None], Floats] | None = None
     refine: Callable[[Population], None] | None = None  # fits networks in place, by gradients
-    black_box: "BlackBox | None" = None  # the problem, if ``evaluate`` only averages its samples
+    black_box: BlackBox | None = None  # the problem, if ``evaluate`` only averages its samples
     has_own_noise: bool = False  # so that networks on one seed need not meet the same luck
     step_budget: int | None = None  # of a run by default, if it plays episodes
     target_error: float | None = None  # at which it counts as solved

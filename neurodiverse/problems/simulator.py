@@ -197,7 +197,7 @@ def _read_actions(actions: Any) -> Choice | Range:
         return Choice(int(actions))
     try:
         bounds = np.array(actions, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         bounds = np.empty(0)
     if bounds.size and bounds.ndim <= 2 and bounds.shape[-1:] == (2,):
         low, high = bounds[..., 0].copy(), bounds[..., 1].copy()

@@ -196,7 +196,7 @@ class Supervised:
         chosen = np.random.default_rng(0).choice(rows, min(len(rows), _SHOWN_ROWS), replace=False)
         return as_floats("X", dataset.inputs[chosen])
 
-    def _table_for(self, scaling: Scaling | None) -> "_Table":
+    def _table_for(self, scaling: Scaling | None) -> _Table:
         table = self._table  # read once, since another thread may replace it
         if table.scaling != scaling:
             self._table = table = _scale(self._dataset, scaling)

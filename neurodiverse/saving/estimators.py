@@ -141,7 +141,7 @@ class _Labels(Record):
         try:
             with np.errstate(all="ignore"):
                 labels = np.array(self.labels, self.dtype)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise ValueError(misfit) from None
         require(_scalars(labels) == self.labels, misfit)
         require(len(set(self.labels)) == len(labels), "a label occurs twice")
@@ -205,7 +205,7 @@ class _Column(Record):
             return self.spelling in {".", ","}
         try:
             parse_dates(pd.Series(["1"], dtype=object), self.spelling, self.zone)
-        except (ValueError, KeyError, OSError, re.error):
+        except ValueError, KeyError, OSError, re.error:
             return False
         return True
 

@@ -7,7 +7,7 @@ stray float64. An explicit vector stays in registers and cannot fall back to sca
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -29,7 +29,7 @@ from neurodiverse.jit import inline
 WIDTH = 64
 """The rows in a tile, and the widest `Lanes`: eight AVX2 registers."""
 
-Lanes: TypeAlias = Any
+type Lanes = Any
 """In a kernel, one float32 for each of some rows; in plain Python, a number or an array."""
 
 _NUMBERS = (types.Float, types.Integer)

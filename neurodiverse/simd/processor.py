@@ -62,7 +62,7 @@ def item(typing_context: Any, array: Any, position: Any) -> Any:
     return types.CPointer(array.dtype)(array, position), emit
 
 
-def packaging(
+def packaging[Contents](
     example: _Contents,
 ) -> tuple[Callable[[_Contents], Parcel], Callable[[Parcel], _Contents]]:
     """Return what wraps named tuples like the example, and what a kernel calls to unwrap them.

@@ -114,7 +114,7 @@ def load_csv(path: Path, target: str) -> Dataset:
         )
     description = (
         f"{n_rows} rows of {n_features} features. The classes, spaced evenly from 0 to {TOP}: "
-        f"{', '.join(map('{} ({} rows)'.format, table.labels, np.bincount(table.classes)))}."
+        f"{', '.join(map('{} ({} rows)'.format, table.labels, np.bincount(table.classes), strict=False))}."
     )
     if table.left_out:
         description += f" Left out, as constants, ids or free text: {', '.join(table.left_out)}."

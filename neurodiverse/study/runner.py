@@ -56,7 +56,7 @@ class Study(NamedTuple):
         seed: int,
         refine: bool,
         strategy: str,
-    ) -> "Study":
+    ) -> Study:
         """Check the settings, and put the names in the standard order, each once."""
         check_choice("strategy", strategy, STRATEGIES)
         if refine and strategy != "genetic":

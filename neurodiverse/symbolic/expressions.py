@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import mul
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Variable:
 class Sum:
     """``Σ coefficient * term + offset``; without terms, a constant."""
 
-    terms: tuple[tuple["Expression", float], ...]
+    terms: tuple[tuple[Expression, float], ...]
     offset: float = 0.0
 
 
@@ -34,7 +34,7 @@ class Sum:
 class Product:
     """``Π base ** exponent``, which is NaN where a negative base has a fractional exponent."""
 
-    factors: tuple[tuple["Expression", float], ...]
+    factors: tuple[tuple[Expression, float], ...]
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,11 @@ class Call:
     """An output function of some argument, with a shape parameter of 1."""
 
     function: str
-    argument: "Expression"
+    argument: Expression
 
 
-Expression: TypeAlias = Variable | Sum | Product | Call
-Parts: TypeAlias = Iterable[tuple[Expression, float]]
+type Expression = Variable | Sum | Product | Call
+type Parts = Iterable[tuple[Expression, float]]
 
 
 def constant(value: float) -> Sum:

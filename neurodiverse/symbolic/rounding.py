@@ -121,7 +121,7 @@ def _shortened(fit: _Fit) -> Expression:
     steps = fit.units / np.maximum(np.linalg.norm(fit.factor[:, :-1], axis=0), 10)
     start = fit.parameters.start
     digits = np.clip(np.floor(np.log10(start)) - np.floor(np.log10(steps)) + 1, 2, 17)
-    return fit.parameters.expression(np.array([*map(_with_digits, start, digits)]))
+    return fit.parameters.expression(np.array([*map(_with_digits, start, digits, strict=False)]))
 
 
 def _offers(value: float, is_exponent: bool) -> tuple[Doubles, Doubles]:

@@ -134,7 +134,7 @@ class Encoding:
         vars(self).update(vars(Encoding(state["columns"])))
 
     @classmethod
-    def learn(cls, frame: Frame) -> "Encoding":
+    def learn(cls, frame: Frame) -> Encoding:
         """Learn a record for each column of a table, without regard to any target."""
         return cls([learn_column(name, frame.column(i)) for i, name in enumerate(frame.names)])
 

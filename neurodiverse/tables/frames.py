@@ -26,7 +26,7 @@ class Frame:
         """Return one column."""
         return self.series[position] if self.matrix is None else pd.Series(self.matrix[:, position])
 
-    def take(self, rows: Any) -> "Frame":
+    def take(self, rows: Any) -> Frame:
         """Return the rows of a slice, a mask or some positions."""
         if self.matrix is not None:
             return replace(self, n_rows=len(matrix := self.matrix[rows]), matrix=matrix)
