@@ -19,14 +19,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core import caching, event
 from numba.extending import register_jitable
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^\s*from (neurodiverse[\w.]*) import", re.MULTILINE)
@@ -162,7 +160,7 @@ def _reads(code: CodeType) -> Iterator[tuple[str, str]]:
     for before, one in itertools.pairwise(instructions):
         if one.opname == "LOAD_GLOBAL":
             yield "", one.argval
-        elif one.opname in {"LOAD_ATTR", "LOAD_METHOD"} and before.argval:
+        elif one.opname == "LOAD_ATTR" and before.argval:
             yield str(before.argval), one.argval
         elif isinstance(one.argval, CodeType):
             yield from _reads(one.argval)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import cloudpickle
 import joblib
@@ -17,8 +17,7 @@ from threadpoolctl import ThreadpoolController
 from neurodiverse.checks import count_workers
 from neurodiverse.jit import CLOCK
 
-Value = TypeVar("Value")
-Job = Callable[[], Value]
+type Job[Value] = Callable[[], Value]
 
 _thread_pools = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 
@@ -59,7 +58,7 @@ class Workers:
     def __exit__(self, *exception: Any) -> None:
         self._exits.__exit__(*exception)
 
-    def run(self, jobs: Sequence[Job[Value]]) -> list[Value]:
+    def run[Value](self, jobs: Sequence[Job[Value]]) -> list[Value]:
         """Return the jobs' results, in order."""
         if self.count == 1:
             return [job() for job in jobs]
@@ -72,7 +71,7 @@ class Workers:
         CLOCK.discount(max((compile_time for _, compile_time in outcomes), default=0))
         return [result for result, _ in outcomes]
 
-    def _run_on_threads(self, jobs: Sequence[Job[Value]]) -> list[Value]:
+    def _run_on_threads[Value](self, jobs: Sequence[Job[Value]]) -> list[Value]:
         waiting, results = deque(enumerate(jobs)), {}
 
         def work() -> None:
@@ -112,7 +111,7 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if self._n_fits == 0:
-                # Newer threadpoolctl lets only the thread that set a limit lift it.
+                # threadpoolctl lets only the thread that set a limit lift it.
                 owner = self._undo.enter_context(ThreadPoolExecutor(1))
                 limit = owner.submit(_thread_pools().limit, limits=1, user_api="blas")
                 self._undo.callback(owner.submit, lambda: limit.result().restore_original_limits())

@@ -44,7 +44,7 @@ def one_neuron(activation, output, n_inputs):
 
 
 def same_genes(first, second):
-    return all(map(np.array_equal, first.genes, second.genes, strict=False))
+    return all(map(np.array_equal, first.genes, second.genes, strict=True))
 
 
 def dense_layer(rng, n_inputs, n_hidden):

@@ -70,7 +70,7 @@ def test_each_cell_holds_the_best_that_was_told(shape, size):
         for error, row in zip(errors, descriptors, strict=True):
             if np.isfinite([error, *row]).all():
                 inner = (np.linspace(-1, 2, side + 1)[1:-1] for side in shape)
-                cell = tuple(map(np.digitize, row, inner, strict=False))
+                cell = tuple(map(np.digitize, row, inner, strict=True))
                 best[cell] = min(best.get(cell, (np.inf,)), (error, *row))
     result = search.result
     np.testing.assert_array_equal(np.c_[result.errors, result.descriptors], sorted(best.values()))

@@ -36,7 +36,7 @@ def test_resized_networks_predict_what_they_did(was, recurrent, seed, n_slots, d
     for max_hidden in range(least, n_slots + 3):
         after = nd.Population(resize_genes(genes, max_hidden, was, recurrent), recurrent)
         assert after.genes.active.shape == (3, max_hidden)
-        assert not any(map(np.shares_memory, genes, after.genes, strict=False))
+        assert not any(map(np.shares_memory, genes, after.genes, strict=True))
         assert_array_equal(after.n_hidden, before.n_hidden)
         assert_array_equal(after.predict(X), before.predict(X))
 

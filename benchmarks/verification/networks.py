@@ -49,7 +49,7 @@ def initial_layers(design: Design, rng: np.random.Generator) -> list[Layer]:
     shapes += zip((length * depth, *design.hidden), (*design.hidden, 2), strict=True)
     keys = jax.random.split(jax.random.key(rng.integers(2**31)), len(shapes) - 1)
     weights = [
-        *map(jax.nn.initializers.glorot_uniform(), keys, shapes, strict=False),
+        *map(jax.nn.initializers.glorot_uniform(), keys, shapes[:-1], strict=True),
         jnp.zeros(shapes[-1]),
     ]
     return [(weight, jnp.zeros(weight.shape[-1])) for weight in weights]

@@ -177,7 +177,7 @@ def search_small(
     for rows in (training, np.arange(len(dataset))):
         refiner(rows, _FINAL_ROWS, _FINAL_STEPS)(front)
         versions.append([[_widened(one, inputs, guide.n_inputs)] for one in front])
-    return list(map(Candidate, *versions, strict=False))
+    return list(map(Candidate, *versions, strict=True))
 
 
 def thin(

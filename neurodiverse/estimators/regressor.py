@@ -66,7 +66,7 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
         y = y.reshape(len(y), -1)
         if len(names) != y.shape[1]:
             names = ["y"] if self._is_flat else [f"y{i}" for i in range(y.shape[1])]
-        self.targets_ = list(map(learn_target, names, y[weights > 0].T, strict=False))
+        self.targets_ = list(map(learn_target, names, y[weights > 0].T, strict=True))
         low, high, centre, scale = self._target_statistics()
         return ((y.clip(low, high) - centre) / scale).astype(np.float32), weights
 

@@ -65,7 +65,7 @@ def encode(population: Population) -> list[Individual]:
     parts = [
         array.reshape(len(population), -1) + offsets[array.dtype.kind] for array in population.genes
     ]
-    return list(map(Individual, np.hstack(parts).tolist(), population.scalings, strict=False))
+    return list(map(Individual, np.hstack(parts).tolist(), population.scalings, strict=True))
 
 
 def decode(individuals: Sequence[Sequence[float]], space: SearchSpace) -> Population:

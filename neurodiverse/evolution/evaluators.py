@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -38,7 +38,6 @@ from neurodiverse.problems import (
     matched_descriptors,
 )
 
-Value = TypeVar("Value")
 Scorer = Callable[..., Errors]
 Refiner = Callable[[Population], object]
 
@@ -111,7 +110,7 @@ class Evaluator:
         """Tell whether the best network's error is at or below a target."""
         return run.error <= target
 
-    def _in_parts(
+    def _in_parts[Value](
         self,
         work: Callable[[Population], Value],
         networks: Population,

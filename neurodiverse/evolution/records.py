@@ -11,7 +11,7 @@ import numbers
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from deap.tools import Logbook
@@ -32,12 +32,11 @@ from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS, REGISTRIES, FunctionSet
 from neurodiverse.network import Genes, Population, Scaling
 
-Item = TypeVar("Item")
 Stored = dict[str, Any]
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Size = Annotated[int, Field(ge=1, lt=2**31)]
-Some = Annotated[list[Item], Field(min_length=1, fail_fast=True)]
+type Some[Item] = Annotated[list[Item], Field(min_length=1, fail_fast=True)]
 Real = Annotated[
     float,
     Field(allow_inf_nan=True),

@@ -75,7 +75,8 @@ def pareto_front(errors: Errors) -> Indices:
     if errors.ndim == 1:
         return np.array([errors.argmin()])
     distinct, positions = np.unique(errors, axis=0, return_index=True)
-    return np.sort(positions[moocore.is_nondominated(distinct)])
+    front: Indices = positions[moocore.is_nondominated(distinct)]
+    return np.sort(front)
 
 
 def _crowding(errors: Errors, fronts: Indices) -> Errors:

@@ -29,7 +29,7 @@ from neurodiverse.problems.policy import Policy
 Start = Network | Population | Result | Policy
 
 Parts = tuple[Archive, Sequence[Emitter]]
-Strategy = Callable[["Settings", Result], Parts]
+type Strategy = Callable[[Settings, Result], Parts]
 """Makes the archive and emitters of a run, once it is known what kind of errors that has."""
 
 _MAX_HIDDEN = 5

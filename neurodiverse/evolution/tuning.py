@@ -56,7 +56,7 @@ class Layout:
         self._has_weight, self._has_centre = links[:, :n_inputs], masks["centre"][:, :n_inputs]
         self._places = {gene: np.flatnonzero(mask) for gene, mask in masks.items()}
         ends = np.cumsum([len(places) for places in self._places.values()]).tolist()
-        self._items = dict(zip(masks, map(slice, [0, *ends], ends, strict=False), strict=False))
+        self._items = dict(zip(masks, map(slice, [0, *ends[:-1]], ends, strict=True), strict=True))
 
     def encode(self, units: Doubles) -> Doubles:
         """Return the network's vector, given the inputs' means and deviations as `units`."""

@@ -45,7 +45,7 @@ _BY_ROW = {"input", "state", "vector"}
 _NEWTON_STEPS = 4  # they take an arcsine's error from 0.02 to below 1e-16
 
 
-def to_onnx(model: Any) -> ModelProto:
+def to_onnx(model: Any) -> "ModelProto":  # noqa: UP037 (for inspect.signature)
     """Convert a model to ONNX. This needs the ``onnx`` extra.
 
     Parameters

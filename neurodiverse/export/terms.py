@@ -25,7 +25,7 @@ import numpy as np
 
 from neurodiverse.tables.dates import Field
 
-type Value = "Term | float"
+type Value = Term | float
 
 CONDITIONS = {"less", "less_equal", "equal", "not_equal", "greater_equal", "greater", "bitwise_and"}
 _ARITHMETIC = {"add", "subtract", "multiply", "divide", "negative", "power", "minimum", "maximum"}

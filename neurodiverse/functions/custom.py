@@ -7,7 +7,7 @@ import inspect
 import operator
 import threading
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -28,7 +28,6 @@ from neurodiverse.functions.routines import compile_and_add
 from neurodiverse.jit import frozen, inline
 from neurodiverse.simd import Lanes
 
-_D = TypeVar("_D", bound=Definition)
 _Values = NDArray[np.float64]
 
 _VOCABULARY = (
@@ -47,8 +46,8 @@ _PROBED = ((1, 0.03, 0.2), (2, 1.0, _SHAPE), (3, 8.0, 1.5), (8, 300.0, -1.0))  #
 
 
 def register_output[D: Definition](
-    function: _D, derivative: Definition | None = None, *, name: str | None = None
-) -> _D:
+    function: D, derivative: Definition | None = None, *, name: str | None = None
+) -> D:
     """Add an output function to those that neurons may use. It is checked and compiled now.
 
     Parameters
@@ -73,8 +72,8 @@ def register_output[D: Definition](
 
 
 def register_activation[D: Definition](
-    function: _D, derivative: Definition | None = None, *, name: str | None = None
-) -> _D:
+    function: D, derivative: Definition | None = None, *, name: str | None = None
+) -> D:
     """Add an activation to those that neurons may use. It is checked and compiled now.
 
     Parameters

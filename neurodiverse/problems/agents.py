@@ -95,7 +95,7 @@ class Choices:
     @property
     def parts(self) -> list[Choice]:
         """Each one's values, flattened by rows."""
-        return list(map(Choice, self.n.ravel().tolist(), self.start.ravel().tolist(), strict=False))
+        return list(map(Choice, self.n.ravel().tolist(), self.start.ravel().tolist(), strict=True))
 
     @property
     def n_outputs(self) -> int:

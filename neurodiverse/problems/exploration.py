@@ -80,7 +80,7 @@ class Explorer:
     def leaves_no_trace(self, used: Any, new: Any, draws: _Space) -> bool:
         """Tell whether an environment that has been used still behaves like a new one."""
         first, second = (self.random_steps(env, draws, 1) for env in (used, new))
-        return all(map(np.array_equal, first, second, strict=False))
+        return all(map(np.array_equal, first, second, strict=True))
 
     @seeded_globally(0)
     def random_steps(self, env: Any, draws: _Space, least: int) -> tuple[Doubles, Doubles]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -74,8 +74,6 @@ _Number = Annotated[float, Field(ge=-_LARGEST, le=_LARGEST)]
 _Scale = Annotated[_Number, Field(gt=0)]
 _Factor = Annotated[float, Field(ge=-_LARGEST_INPUT, le=_LARGEST_INPUT)]
 _Word = Annotated[str, Field(max_length=100)]
-
-_Estimator = TypeVar("_Estimator", bound=DiverseEstimator)
 
 
 class _Spelled(Record):
@@ -258,7 +256,7 @@ class _EnsembleFile(_EstimatorFile):
         sets: list[Any] = [one.functions for one in [*self.logbook.pools, self.signature] if one]
         return super().function_names(model).union(*map(_names, sets))
 
-    def _fill(self, model: _Estimator, n_outputs: int) -> _Estimator:
+    def _fill[E: DiverseEstimator](self, model: E, n_outputs: int) -> E:
         self._fill_table(model, n_outputs * isinstance(model, DiverseRegressor))
         demand = "the columns and the classes or targets need"
         for record in self.networks:

@@ -78,7 +78,7 @@ def _is_same(own: Any, restored: Any) -> bool:
     if isinstance(own, Logbook) and own.chapters:
         return False
     if isinstance(own, list | tuple):
-        return len(own) == len(restored) and all(map(_is_same, own, restored, strict=False))
+        return len(own) == len(restored) and all(map(_is_same, own, restored, strict=True))
     if type(own).__module__.startswith("neurodiverse."):
         return own == restored or _is_same(_attributes(own), _attributes(restored))
     return repr(own) == repr(restored)  # == would miss a time zone's name, and fail on NaN

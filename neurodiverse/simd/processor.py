@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
@@ -24,7 +24,6 @@ Parcel = NDArray[np.uint64]
 """A tuple of tuples of arrays as a kernel sees it. numba takes microseconds to unpack such a tuple,
 which is longer than a small network's step, so it is unpacked only once."""
 
-_Contents = TypeVar("_Contents")
 _PARCEL_WORDS = 320
 
 
@@ -63,20 +62,20 @@ def item(typing_context: Any, array: Any, position: Any) -> Any:
 
 
 def packaging[Contents](
-    example: _Contents,
-) -> tuple[Callable[[_Contents], Parcel], Callable[[Parcel], _Contents]]:
+    example: Contents,
+) -> tuple[Callable[[Contents], Parcel], Callable[[Parcel], Contents]]:
     """Return what wraps named tuples like the example, and what a kernel calls to unwrap them.
 
     A parcel only points to the arrays, so whoever wraps it must keep them alive.
     """
     kind = typeof(example)
 
-    def fill(parcel: Parcel, contents: _Contents) -> None:
+    def fill(parcel: Parcel, contents: Contents) -> None:
         _put(parcel, contents)
 
     compiled_fill = kernel(fill, made_for=type(example))
 
-    def wrap(contents: _Contents) -> Parcel:
+    def wrap(contents: Contents) -> Parcel:
         parcel = np.zeros(_PARCEL_WORDS, np.uint64)
         compiled_fill(parcel, contents)
         return parcel

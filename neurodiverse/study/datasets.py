@@ -112,9 +112,10 @@ def load_csv(path: Path, target: str) -> Dataset:
             f"The target must hold from 2 to {most} classes, but column {target!r} has {n_classes} "
             f"different values in {n_rows} rows."
         )
+    counts = map("{} ({} rows)".format, table.labels, np.bincount(table.classes), strict=True)
     description = (
         f"{n_rows} rows of {n_features} features. The classes, spaced evenly from 0 to {TOP}: "
-        f"{', '.join(map('{} ({} rows)'.format, table.labels, np.bincount(table.classes), strict=False))}."
+        f"{', '.join(counts)}."
     )
     if table.left_out:
         description += f" Left out, as constants, ids or free text: {', '.join(table.left_out)}."

@@ -309,7 +309,7 @@ def _predict(members: Population, X: Numbers) -> Numbers:
     return np.asarray(np.nan_to_num(outputs, nan=2 * TOP).clip(-TOP, 2 * TOP).mean(axis=0))
 
 
-def _mse(predicted: Numbers | np.float64, y: Numbers) -> float:
+def _mse(predicted: Numbers | np.floating, y: Numbers) -> float:
     return float(np.mean((predicted - y) ** 2))
 
 
