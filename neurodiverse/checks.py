@@ -1,8 +1,10 @@
 """Checks of users' arguments, with errors that name the argument and the cause."""
 
 import datetime
+import inspect
 import numbers
-from collections.abc import Collection
+from annotationlib import Format
+from collections.abc import Callable, Collection
 from typing import Any
 
 import joblib
@@ -18,6 +20,11 @@ _NOT_REAL = np.complexfloating, np.datetime64, np.timedelta64, datetime.date, da
 
 class NotFiniteError(ValueError):
     """An input holds NaN, infinity or a masked value."""
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Return a user's function's signature, whose annotations may name what was never imported."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
 
 
 def check_integer(name: str, value: Any, minimum: int) -> None:

@@ -1,5 +1,6 @@
 """The examples and the docs do what they say. See `tests.claims` for how a claim is written."""
 
+import inspect
 import os
 import re
 import runpy
@@ -102,6 +103,14 @@ def links(page):
 def test_the_reference_has_every_public_name_once():
     reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     assert sorted(re.findall(r"^::: neurodiverse\.(\w+)$", reference, re.M)) == sorted(nd.__all__)
+
+
+def test_public_signatures_can_be_inspected():
+    # This evaluates annotations, so a name that only type checkers import must be quoted.
+    public = [getattr(nd, name) for name in nd.__all__]
+    classes = filter(inspect.isclass, public)
+    members = [member for one in classes for member in vars(one).values()]
+    assert all(map(inspect.signature, filter(inspect.isfunction, public + members)))
 
 
 def test_the_readme_links_to_every_page_and_to_nothing_missing():

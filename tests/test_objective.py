@@ -23,6 +23,14 @@ def seeded_miss(network, seed):
     return miss(network) + np.random.default_rng([seed, network.n_links]).normal()
 
 
+def test_annotations_may_name_what_was_never_imported():
+    def annotated(network: Missing, seed: Missing) -> Missing:  # noqa: F821
+        return seeded_miss(network, seed)
+
+    first, second = (nd.evolve(nd.Objective(f, 1, 1), **SMALL) for f in (annotated, seeded_miss))
+    assert same_genes(first.population, second.population)
+
+
 def test_one_at_a_time_and_all_at_once_agree():
     single = nd.evolve(nd.Objective(miss, 1, 1), generations=30, random_state=0)
     whole = nd.Objective(miss_of_all, 1, 1, vectorized=True)

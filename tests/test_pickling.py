@@ -8,6 +8,7 @@ import pickle
 import subprocess
 import sys
 import zlib
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 
 import cloudpickle
@@ -20,6 +21,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import neurodiverse as nd
 from neurodiverse.functions import OUTPUTS, function_set
+from neurodiverse.functions.custom import revive
 from neurodiverse.network import Scaling
 from neurodiverse.pickling import restore
 from neurodiverse.storage import write_document
@@ -258,6 +260,24 @@ def test_functions_travel_even_in_an_empty_slot_or_a_parameter():
         print(OUTPUTS[network.genes.output[0, 0]].name, *OUTPUTS.names[-2:])"""
     model.functions = ["inner_product", "hump"]
     assert run_fresh(code, network, model) == "minus minus hump"
+
+
+@pytest.mark.usefixtures("registries")
+def test_a_function_from_another_python_must_be_registered_first():
+    pickled = (DATA / "function-python-3.11.pickle").read_bytes()
+    with pytest.raises(ValueError, match=r"another version of Python.*register_output.*'hump'"):
+        pickle.loads(pickled)
+    nd.register_output(hump)
+    assert_allclose(pickle.loads(pickled).predict([[1, 2]]), [[0.36063313]], rtol=1e-5)
+
+
+@pytest.mark.usefixtures("registries")
+def test_a_recipe_is_loaded_unless_it_records_another_python():
+    unmarked = cloudpickle.dumps(("output", "minus", lambda a, shape: -a, None))
+    with pytest.raises(ValueError, match="another version of Python"):
+        revive([unmarked + b"\0\0\r\n"])
+    revive([unmarked])
+    assert OUTPUTS[OUTPUTS.number("minus")].recipe.endswith(MAGIC_NUMBER)
 
 
 def test_copies_and_populations_need_no_pydantic_and_networks_no_scikit_learn():

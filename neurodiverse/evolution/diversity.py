@@ -102,7 +102,7 @@ class Grid:
         positions = (values.clip(low, high) - low) / (high - low) * sides
         return np.asarray(np.minimum(positions.astype(np.intp), sides - 1))
 
-    def __call__(self, settings: Settings, run: Result) -> Parts:
+    def __call__(self, settings: "Settings", run: Result) -> "Parts":  # noqa: UP037
         """Return the archive and the emitters of a run."""
         if run.errors.ndim == 2:
             raise ValueError("Descriptors need one error for each network, not several objectives.")

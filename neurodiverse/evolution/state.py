@@ -70,7 +70,7 @@ class Result:
     # The centres and deviations of the inputs that a loss last gave the best network's neurons.
     input_units: Errors | None = None
     descriptors: Errors | None = None
-    grid: Grid | None = None
+    grid: "Grid | None" = None  # noqa: UP037 (for inspect.signature)
 
     @property
     def best(self) -> Network:

@@ -3,10 +3,14 @@
 Compiled code checks nothing, so a definition is first tried in plain NumPy.
 """
 
+import dis
 import inspect
 import operator
+import pickle
+import pickletools
 import threading
 from collections.abc import Iterable
+from importlib.util import MAGIC_NUMBER
 from typing import Any
 
 import cloudpickle
@@ -101,11 +105,38 @@ def recipes(functions: Iterable[Function]) -> list[bytes]:
     return [function.recipe for function in functions if function.recipe]
 
 
-def revive(recipes: Iterable[bytes]) -> None:
+def revive(carried: Iterable[bytes]) -> None:
     """Register functions that came from another process, unless they are here already."""
-    for recipe in recipes:
-        if all(function.recipe != recipe for function in (*ACTIVATIONS, *OUTPUTS)):
+    for recipe in carried:
+        if any(function.recipe == recipe for function in (*ACTIVATIONS, *OUTPUTS)):
+            continue
+        if _suits_this_python(recipe):
             _register(*cloudpickle.loads(recipe))
+            continue
+        kind, name = _operands(recipe, str)[:2]
+        if not recipes(function for function in _registry(kind) if function.name == name):
+            raise ValueError(
+                f"The pickle holds the {kind} {name!r} as code for another version of Python. "
+                f"First call nd.register_{kind}(function, name={name!r}) with the same function."
+            )
+
+
+def _suits_this_python(recipe: bytes) -> bool:
+    """Tell whether a recipe can be loaded: another version's bytecode crashes the interpreter."""
+    if not recipe.endswith(pickle.STOP):
+        return recipe.endswith(MAGIC_NUMBER)
+    # Earlier releases recorded no version, but versions number these instructions differently.
+    usual = {dis.opmap["RESUME"], dis.opmap["RETURN_VALUE"]}
+    return all(usual <= set(code[::2]) for code in _operands(recipe, bytes)[:1])
+
+
+def _operands[T](pickled: bytes, kind: type[T]) -> list[T]:
+    """Return the values of one type in a pickle, without loading it."""
+    return [value for _, value, _ in pickletools.genops(pickled) if isinstance(value, kind)]
+
+
+def _registry(kind: str) -> Registry:
+    return ACTIVATIONS if kind == ACTIVATIONS.kind else OUTPUTS
 
 
 def _register(kind: str, name: Any, value: Any, derivative: Any) -> None:
@@ -114,13 +145,14 @@ def _register(kind: str, name: Any, value: Any, derivative: Any) -> None:
     name = value.__name__ if name is None else name
     if not isinstance(name, str) or not name.isidentifier():
         raise ValueError(f"The {kind} needs a name such as name='swish', not {name!r}.")
-    registry = ACTIVATIONS if kind == ACTIVATIONS.kind else OUTPUTS
+    registry = _registry(kind)
     try:
         with _REGISTERING:
             value, derivative = frozen(value, inline), derivative and frozen(derivative, inline)
             probe = _check(registry is ACTIVATIONS, value, derivative)
             if not _is_known(registry, name, probe, derivative is not None):
-                recipe = cloudpickle.dumps((kind, name, value, derivative))
+                # pickle ignores the version of the bytecode, which follows its data.
+                recipe = cloudpickle.dumps((kind, name, value, derivative)) + MAGIC_NUMBER
                 _add(registry, name, value, derivative, recipe, probe)
     except NumbaError as error:
         raise ValueError(f"The {kind} {name!r} cannot be compiled. {_VOCABULARY}.") from error

@@ -18,6 +18,7 @@ import numpy as np
 from numba import types
 from numba.extending import is_jitted, overload_method
 
+from neurodiverse.checks import signature_of
 from neurodiverse.jit import Routine, checked, frozen, kernel, routine
 from neurodiverse.problems.agents import RANDOM_EPISODE, RANDOM_STEPS, Choice, Doubles, Range
 from neurodiverse.randomness import Stream, below, uniform
@@ -254,7 +255,7 @@ def _prepare(function: Any, *forms: str) -> Any:
     name, function = forms[0].partition("(")[0], _substitute(function)
     if not inspect.isfunction(function):
         raise TypeError(f"{name} must be a plain Python function, not {function!r:.100}.")
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     try:
         signature.bind(*forms[-1 if _takes_rng(function) else 0].split(","))
     except TypeError:
@@ -264,7 +265,7 @@ def _prepare(function: Any, *forms: str) -> Any:
 
 def _takes_rng(step: Any) -> bool:
     """Tell whether there is a third parameter that is not a constant, such as ``dt=0.1``."""
-    third = list(inspect.signature(step).parameters.values())[2:3]
+    third = list(signature_of(step).parameters.values())[2:3]
     return any(one.default is one.empty or one.name == "rng" for one in third)
 
 

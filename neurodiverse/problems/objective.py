@@ -1,12 +1,11 @@
 """Minimising any Python function of a network."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from neurodiverse.checks import NotFiniteError, as_floats, check_integer
+from neurodiverse.checks import NotFiniteError, as_floats, check_integer, signature_of
 from neurodiverse.network import Errors, Network, Population
 from neurodiverse.problems.problem import (
     BlackBox,
@@ -155,5 +154,5 @@ def _rows(rows: list[Errors]) -> Errors:
 
 
 def _takes_seed(loss: Callable[..., Any]) -> bool:
-    seed = inspect.signature(loss).parameters.get("seed")
+    seed = signature_of(loss).parameters.get("seed")
     return seed is not None and seed.default is seed.empty
