@@ -67,7 +67,7 @@ def test_a_few_heavy_rows_do_not_spoil_the_effects(rng):
     codes = rng.integers(300, size=2000)
     y = rng.normal(size=300)[codes] + 0.3 * rng.normal(size=2000)
     X, weights = pd.DataFrame({"brand": codes}, dtype="category"), np.repeat([1000, 1], [5, 995])
-    model = nd.DiverseRegressor(random_state=0).fit(X[:1000], y[:1000], weights)
+    model = nd.DiverseRegressor(formulas=False, random_state=0).fit(X[:1000], y[:1000], weights)
     assert model.score(X[1000:], y[1000:]) > 0.75
 
 

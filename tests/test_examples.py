@@ -24,7 +24,7 @@ EXAMPLES = {
     "cluster.py": "<Result: error below 0.3 after 3 generations; ...>",
     "continue_saved.py": "... of above 0.1. ... began at above 0.1, ... below 0.1. small.json",
     "control.py": "Mean reward on new episodes: above 100 of 200 ... previous(h) ... policy.c",
-    "formula.py": "... h1 = sin(...) y = ... about 0.5*x3 ... rows: above 0.99 formula.png",
+    "formula.py": "... The law: m/sqrt(1 - v**2/c**2) formula.png",
     "game.py": "... survives above 300 of 400 frames.",
     "lander.py": "Mean reward on new episodes: above 190 ... action = ... lander.png",
     "objective.py": "discomfort below 4, energy above 9 ... discomfort above 15, energy below 4",

@@ -1,4 +1,4 @@
-"""What a regressor answers at the edge of its training data, and beyond."""
+"""What a regressor's networks answer at the edge of its training data, and beyond."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ each_size = pytest.mark.parametrize("n_members", [10, 1])
 
 
 def fit(X, y, **settings):
-    return nd.DiverseRegressor(random_state=0, **settings).fit(X, y)
+    return nd.DiverseRegressor(formulas=False, random_state=0, **settings).fit(X, y)
 
 
 @each_size
@@ -24,7 +24,7 @@ def test_a_line_continues(rng, n_members, noise):
 
 def test_an_exact_line_is_printed_without_a_clip():
     x = np.linspace(0, 10, 100)
-    model = fit(pd.DataFrame({"x": x}), 30 - 3 * x, n_members=1)
+    model = nd.DiverseRegressor(n_members=1, random_state=0).fit(pd.DataFrame({"x": x}), 30 - 3 * x)
     assert model.to_text() == "y = 30 - 3*x"
     assert model.predict(pd.DataFrame({"x": [30]})) == pytest.approx(-60, abs=0.01)
 

@@ -20,12 +20,12 @@ def predict_table(
     frame: Frame,
     loss: Loss,
     n_jobs: int | None,
-    offset: Callable[[Doubles], Doubles] | None = None,
+    finish: Callable[[Doubles, Doubles], Doubles],
 ) -> Doubles:
     """Return some networks' mean prediction for a table, of shape (n_rows, n_outputs).
 
-    `offset` gives what to add for some rows' numbers. Nothing is kept between calls, so users
-    may replace or edit the networks.
+    `finish` turns some rows' numbers and means into their predictions. Nothing is kept between
+    calls, so users may replace or edit the networks.
     """
     if not networks:
         raise ValueError("networks_ must hold at least one network.")
@@ -39,9 +39,7 @@ def predict_table(
 
     def fill(rows: slice) -> None:
         numbers = encoding.to_numbers(frame.take(rows))
-        means[rows] = predict_mean(members, encoding.encode_numbers(numbers), loss)
-        if offset:
-            means[rows] += offset(numbers)
+        means[rows] = finish(numbers, predict_mean(members, encoding.encode_numbers(numbers), loss))
 
     parts = encoding.parts(frame.n_rows, len(networks) * n_outputs)
     if len(parts) == 1:

@@ -22,6 +22,13 @@ from neurodiverse.estimators.ensemble import (
 from neurodiverse.estimators.extrapolation import detrend, retrend
 from neurodiverse.estimators.fitted import FittedEnsemble
 from neurodiverse.estimators.inputs import learn_inputs
+from neurodiverse.estimators.laws import (
+    LEAST_EFFORT,
+    Table,
+    add_formulas,
+    compile_search,
+    formula_functions,
+)
 from neurodiverse.estimators.schedule import SCHEDULES, Growth, default_max_hidden
 from neurodiverse.estimators.validation import N_FOLDS
 from neurodiverse.evolution.conditions import Condition
@@ -47,6 +54,7 @@ class DiverseEstimator(FittedEnsemble):
         effort: float = 1.0,
         condition: str | Condition = "All",
         functions: Functions = "auto",
+        formulas: bool = True,
         max_time: float | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -57,6 +65,7 @@ class DiverseEstimator(FittedEnsemble):
         self.effort = effort
         self.condition = condition
         self.functions = functions
+        self.formulas = formulas
         self.max_time = max_time
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -95,7 +104,8 @@ class DiverseEstimator(FittedEnsemble):
         frame, y, dataset, group_numbers = self._read(X, y, sample_weight, groups)
         self._encoding, inputs = learn_inputs(frame, dataset, group_numbers, rng)
         self.columns_ = list(self._encoding.columns)
-        dataset, slopes = detrend(self._encoding, replace(dataset, inputs=inputs))
+        whole = replace(dataset, inputs=inputs)
+        dataset, slopes = detrend(self._encoding, whole)
 
         max_hidden = self.max_hidden or default_max_hidden(dataset)
         space = SearchSpace(self._encoding.n_inputs, dataset.n_outputs, 1, max_hidden, pool, True)
@@ -103,7 +113,7 @@ class DiverseEstimator(FittedEnsemble):
         # The model that an early Ctrl-C leaves.
         self.networks_ = [Network(constant_genes(space, dataset))]
         self.signature_: Signature | None = None
-        self.logbook_, self._front = Logbook(), []
+        self.logbook_, self._front, self._blend = Logbook(), [], None
         self.signature_ = table_signature(dataset, pool.functions, rng)
         space = replace(space, pool=condition.first_pool(pool.functions, self.signature_))
         for outcome in evolve_ensemble(
@@ -115,12 +125,28 @@ class DiverseEstimator(FittedEnsemble):
             n_jobs=self.n_jobs,
             verbose=bool(self.verbose),
         ):
-            self.networks_, self.logbook_, self._front = retrend(outcome, slopes)
-        self._finish(frame, y)
+            result = retrend(outcome, slopes)
+            self.networks_, self.logbook_, self._front = result[:3]
+        y = self._finish(frame, y, whole)
+        functions = formula_functions(self.functions)
+        if self.formulas and self.effort >= LEAST_EFFORT and functions is not None:
+            if self.max_time is not None and result.seconds_left > 0:
+                compile_search()
+            self._front, self._blend = add_formulas(
+                Table(frame, y, whole, self._encoding, self._targets),
+                result,
+                functions,
+                rng,
+                max_hidden=self.max_hidden or np.inf,
+                effort=self.effort,
+                n_jobs=self.n_jobs,
+            )
 
     def _check_settings(self) -> None:
         check_integer("n_members", self.n_members, 1)
         super()._check_settings()
+        if not isinstance(self.formulas, bool | np.bool_):
+            raise ValueError(f"formulas must be True or False, not {self.formulas!r}.")
         if self.max_hidden is not None:
             check_integer("max_hidden", self.max_hidden, 1)
 
@@ -144,8 +170,9 @@ class DiverseEstimator(FittedEnsemble):
     ) -> tuple[Floats | Indices, Doubles]:
         """Return the targets as a `Dataset` holds them, and the rows' weights."""
 
-    def _finish(self, frame: Frame, y: NDArray[Any]) -> None:
-        """Learn what depends on the finished networks."""
+    def _finish(self, frame: Frame, y: NDArray[Any], dataset: Dataset) -> Doubles:
+        """Learn what depends on the finished networks, and return what formulas are fitted to."""
+        return np.asarray(dataset.targets, np.float64)[:, None]
 
 
 def _number_groups(groups: Any, kept: NDArray[np.bool_] | slice) -> Indices:

@@ -26,8 +26,8 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
     Parameters
     ----------
     n_members : int, default 10
-        The number of networks whose predictions are averaged. With 1, the search for small
-        networks is much longer, and one of them becomes the model if it is clearly better.
+        The number of networks whose predictions are averaged. With 1, the search for formulas is
+        longer, and a formula or a pruned network becomes the model if it validates well enough.
     max_hidden : int, optional
         The most hidden neurons in each. By default it follows the table, from 8 to 128.
     effort : float, default 1
@@ -36,6 +36,10 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
         How the pool of functions starts and grows.
     functions : "auto" or "all" or "thesis" or list of str, default "auto"
         What hidden neurons may use; "auto" is those that measure best on tables.
+    formulas : bool, default True
+        Whether to search for formulas too. They enter `front_`, and one that validates as well as
+        the networks joins or replaces them. There is no search if `effort` is below 0.5, or if a
+        list of `functions` lacks ``inner_product`` or ``power_product``.
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows.
     max_time : float, optional
@@ -53,6 +57,9 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
     classes_ : array of shape (n_classes,)
     networks_ : list of Network
         The members. They read the encoded columns, and emit logits.
+    formula_ : str or None
+        The formula that the model is, or that it averages with its networks: the log-odds of the
+        second of two classes.
     front_ : pandas.DataFrame
         Models from the smallest to the most accurate; `from_front` gives any of them.
     logbook_ : deap.tools.Logbook
@@ -85,6 +92,7 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
         effort: float = 1.0,
         condition: str | Condition = "All",
         functions: Functions = "auto",
+        formulas: bool = True,
         class_weight: dict[Any, float] | Literal["balanced"] | None = None,
         max_time: float | None = None,
         n_jobs: int | None = None,
@@ -97,6 +105,7 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
             effort=effort,
             condition=condition,
             functions=functions,
+            formulas=formulas,
             max_time=max_time,
             n_jobs=n_jobs,
             verbose=verbose,
@@ -153,7 +162,9 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
         array of shape (n_rows, n_classes)
         """
         frame = self._frame(X)
-        shares = predict_table(self.networks_, self._encoding, frame, self._loss, self.n_jobs)
+        shares = predict_table(
+            self.networks_, self._encoding, frame, self._loss, self.n_jobs, self._blended
+        )
         return np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
 
     def predict(self, X: Any) -> NDArray[Any]:

@@ -21,9 +21,8 @@ from neurodiverse.estimators.front import (
     Candidate,
     Point,
     choose_single,
-    find_front,
-    search_small,
     thin,
+    unbeaten,
 )
 from neurodiverse.estimators.schedule import SCHEDULES, Growth, Stage
 from neurodiverse.estimators.validation import N_FOLDS, Validator, draw_rows, inner_folds
@@ -65,8 +64,13 @@ _HELD_OUT_ROWS = 4000  # in each fold; more would not change the choice
 _PATIENCE = 2
 _POOR = 0.9  # of a constant's error
 
-# Of the search for small networks: a glimpse beside an ensemble, and in earnest for one member.
-_FEW_GENERATIONS, _MANY_GENERATIONS = 12, 100
+
+class Fold(NamedTuple):
+    """The first fold's rows, and the model as it was before it had learned from those held out."""
+
+    training: Indices
+    held_out: Indices
+    networks: list[Network]
 
 
 class Outcome(NamedTuple):
@@ -75,6 +79,8 @@ class Outcome(NamedTuple):
     networks: list[Network]
     logbook: Logbook
     front: list[Point]
+    fold: Fold | None = None
+    seconds_left: float = 0.0
 
 
 def table_pool(functions: Functions, condition: Condition) -> Pool:
@@ -144,7 +150,8 @@ def evolve_ensemble(
             message = f"max_time={max_time} was too short to learn much; allow more time."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         chosen = [history[position] for position in sorted(validator.choose(n_members))]
-        yield _conclude(context, chosen, lineages, validator, rng, run, seconds)
+        outcome = _conclude(context, chosen, lineages, validator, rng, run, seconds)
+        yield outcome._replace(seconds_left=deadline - time.monotonic())
         progress.update()
 
 
@@ -156,8 +163,7 @@ def compile_kernels(loss: Loss) -> None:
     space = SearchSpace(1, 1, linear_outputs=True)
     context = FitContext(dataset, space, Condition(), None, Growth(), 0.1)
     rows, rng = np.arange(2), np.random.default_rng(0)
-    network = Lineage(context, rows, rng).advance(SCHEDULES[0][0], np.inf).best
-    search_small(context, rows, network, 1.0, 1, rng, np.inf)
+    Lineage(context, rows, rng).advance(SCHEDULES[0][0], np.inf)
 
 
 class _Generation(NamedTuple):
@@ -235,7 +241,7 @@ def _conclude(
     run: Runner,
     seconds: float,
 ) -> Outcome:
-    """Train a member from each chosen generation, and set small networks beside them."""
+    """Train a member from each chosen generation, and set pruned networks beside them."""
     jobs: list[Job] = []
     for number, (schedule, stage, networks, _, inverse_temperature) in enumerate(chosen):
         fold = number % len(networks)
@@ -244,17 +250,14 @@ def _conclude(
             partial(train, networks[fold], stage.final, inverse_temperature, rng.spawn(1)[0])
         )
     best = min(chosen, key=lambda generation: generation.error)
-    lineage, is_single = lineages[best.schedule][0], len(chosen) == 1
-    start = (context, lineage.training, best.networks[0])
-    generations = _MANY_GENERATIONS if is_single else _FEW_GENERATIONS
-    shrink = partial(search_small, *start, best.error, generations, rng.spawn(1)[0])
-    prune = partial(thin, *start, best.stage, rng.spawn(1)[0])
-    # The longest jobs go first, so that the workers finish together.
-    small, thinned, *members = run([shrink, prune, *jobs], seconds)
+    lineage = lineages[best.schedule][0]
+    prune = partial(thin, context, lineage.training, best.networks[0], best.stage, rng.spawn(1)[0])
+    # The longest job goes first, so that the workers finish together.
+    thinned, *members = run([prune, *jobs], seconds)
 
     member = Candidate([best.networks[0]], [members[chosen.index(best)]])
     ensemble = Candidate([generation.networks[0] for generation in chosen], members)
-    front = find_front([*small, *thinned, member, ensemble], validator)
-    if is_single:
-        members = choose_single([*small, *thinned], member, validator)
-    return Outcome(members, lineage.logbook, front)
+    front = unbeaten([one.validated(validator) for one in (*thinned, member, ensemble)])
+    model = choose_single(thinned, member, validator) if len(chosen) == 1 else ensemble
+    first = Fold(lineage.training, validator.held_out[0], model.before_refit)
+    return Outcome(model.networks, lineage.logbook, front, first)

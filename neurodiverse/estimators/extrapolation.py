@@ -76,7 +76,9 @@ def retrend(outcome: Outcome, slopes: Floats) -> Outcome:
         return Network(genes)
 
     front = [Point(list(map(linked, point.networks)), point.error) for point in outcome.front]
-    return Outcome(list(map(linked, outcome.networks)), outcome.logbook, front and unbeaten(front))
+    fold = outcome.fold and outcome.fold._replace(networks=list(map(linked, outcome.fold.networks)))
+    networks = list(map(linked, outcome.networks))
+    return outcome._replace(networks=networks, front=front and unbeaten(front), fold=fold)
 
 
 def learn_target(name: str, values: Numbers) -> Column:

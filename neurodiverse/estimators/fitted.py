@@ -8,19 +8,23 @@ from typing import Any, Self
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from neurodiverse.estimators.blending import Blend
 from neurodiverse.estimators.common import TableEstimator
-from neurodiverse.estimators.front import Point, columns_read, front_table
+from neurodiverse.estimators.front import Point, blend_text, columns_read, front_table
 from neurodiverse.functions import Functions, FunctionSet, function_set
 from neurodiverse.network import Network
+from neurodiverse.network.scaling import Doubles
+from neurodiverse.tables import Column
 
 _SHOWN_LINKS = 60  # a notebook shows the formula of a model up to this size
 
 
 class FittedEnsemble(TableEstimator):
-    """Networks, the encoding of their inputs, and the front that they were chosen from."""
+    """Networks and any formulas, the encoding of their inputs, and the front of other models."""
 
     functions: Functions
     networks_: list[Network]
+    _blend: Blend | None
     _front: list[Point]
 
     @property
@@ -33,6 +37,12 @@ class FittedEnsemble(TableEstimator):
     @abstractmethod
     def output_names_(self) -> list[str]:
         """What each output of the networks stands for."""
+
+    @property
+    def formula_(self) -> str | None:
+        """The formula that the model is, or that it averages with its networks; or else None."""
+        check_is_fitted(self)
+        return blend_text(self._blend, self._encoding) or None
 
     @property
     def front_(self) -> pd.DataFrame:
@@ -53,8 +63,23 @@ class FittedEnsemble(TableEstimator):
         DiverseClassifier or DiverseRegressor
         """
         row, chosen = self._front_row(row), copy.copy(self)
-        chosen.networks_ = list(self._front[row].networks)
+        chosen.networks_, chosen._blend = list(self._front[row].networks), self._front[row].blend
         return chosen
+
+    @property
+    def _targets(self) -> list[Column]:
+        """The records of the targets; a classifier has none."""
+        return []
+
+    def _blended(self, numbers: Doubles, predictions: Doubles) -> Doubles:
+        """Return the model's predictions for some rows, given those of its networks."""
+        if not self._blend:
+            return predictions
+        return self._blend.apply(self._encoding.columns, self._targets, numbers, predictions)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        since_added = {"formulas": True} | ({"_blend": None} if "networks_" in state else {})
+        super().__setstate__(since_added | state)
 
     def _has_model(self) -> bool:
         return hasattr(self, "networks_")
@@ -70,13 +95,16 @@ class FittedEnsemble(TableEstimator):
             "link": sum(network.n_links for network in networks),
         }
         parts = ", ".join(f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
-        n_read = len(columns_read(networks, encoding))
+        if blend := self._blend:
+            parts = f"{parts}, and a formula" if blend.share < 1 else blend_text(blend, encoding)
+        n_read = len(columns_read(networks, blend, encoding))
         return f"{parts}; reads {n_read} of {len(encoding.columns)} columns"
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         bundle: dict[str, str] = super()._repr_mimebundle_(**options)
         if "text/html" in bundle and self._has_model():
             is_small = sum(network.n_links for network in self.networks_) <= _SHOWN_LINKS
+            is_small |= self._blend is not None and self._blend.share == 1
             text = self._summary() + (f"\n\n{self.to_text()}" if is_small else "")
             # The classes keep a notebook from reading a name such as $x$ as mathematics.
             bundle["text/html"] += (

@@ -18,7 +18,7 @@ from neurodiverse.estimators.common import (
     weighted_rows,
 )
 from neurodiverse.estimators.expressions import formula_text, names_read, predict_formula
-from neurodiverse.estimators.variables import learn_plain_columns, training_inputs
+from neurodiverse.estimators.variables import learn_plain_columns, sources, training_inputs
 from neurodiverse.export.formulas import check_distinct
 from neurodiverse.export.paper import PRINTED_NAMES
 from neurodiverse.functions import OUTPUTS, FunctionSet
@@ -186,7 +186,7 @@ class FormulaRegressor(RegressorMixin, TableEstimator):
         self.columns_, numbers = learn_plain_columns(frame.take(kept))
         check_distinct(self.columns_)
         self._encoding = Encoding(self.columns_)
-        inputs, rows = training_inputs(self.columns_, numbers)
+        inputs, rows = training_inputs(self.columns_, numbers, sources(self.columns_))
         with tqdm(total=100, unit="%", disable=not self.verbose) as progress:
 
             def report(share: float) -> None:

@@ -1,6 +1,5 @@
 """`DiverseRegressor`."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,10 @@ from neurodiverse.estimators.averaging import predict_table
 from neurodiverse.estimators.base import DiverseEstimator
 from neurodiverse.estimators.common import numeric_targets
 from neurodiverse.estimators.extrapolation import continue_trends, learn_target, learn_trends
-from neurodiverse.network import Floats
+from neurodiverse.network import Dataset, Floats
 from neurodiverse.network.losses import SQUARED_ERROR
 from neurodiverse.network.scaling import Doubles
-from neurodiverse.tables import Encoding, Frame
+from neurodiverse.tables import Column, Encoding, Frame
 
 
 class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
@@ -28,6 +27,9 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
     ----------
     networks_ : list of Network
         The members. They read the encoded columns, and emit scaled targets.
+    formula_ : str or None
+        The formula that the model is, or that it averages with its networks. Those of several
+        targets are joined by semicolons.
     front_ : pandas.DataFrame
         Models from the smallest to the most accurate; `from_front` gives any of them.
     logbook_ : deap.tools.Logbook
@@ -48,6 +50,8 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
     >>> model = nd.DiverseRegressor(random_state=0).fit(X, X[:, 0] * X[:, 1])
     >>> model.predict([[1.0, -1.0]]).round(1)
     array([-1.])
+    >>> model.formula_
+    'x0*x1'
     """
 
     _loss = SQUARED_ERROR
@@ -70,16 +74,21 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
         low, high, centre, scale = self._target_statistics()
         return ((y.clip(low, high) - centre) / scale).astype(np.float32), weights
 
-    def _finish(self, frame: Frame, y: NDArray[Any]) -> None:
+    def _finish(self, frame: Frame, y: NDArray[Any], dataset: Dataset) -> Doubles:
         y = numeric_targets(y).reshape(len(y), -1)
         columns, targets = learn_trends(self.networks_, self._encoding, self.targets_, frame, y)
         self._encoding, self.columns_, self.targets_ = Encoding(columns), columns, targets
+        return y
+
+    @property
+    def _targets(self) -> list[Column]:
+        return self.targets_
 
     def _target_statistics(self) -> NDArray[np.float64]:
         return np.transpose([target.scaling for target in self.targets_])
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        """Predict the targets. Beyond the training range, only straight trends continue.
+        """Predict the targets. Beyond the training range, only laws and straight trends continue.
 
         Parameters
         ----------
@@ -89,9 +98,14 @@ class DiverseRegressor(MultiOutputMixin, RegressorMixin, DiverseEstimator):
         -------
         array of shape (n_rows,) or (n_rows, n_targets), as y was
         """
-        frame, networks, encoding = self._frame(X), self.networks_, self._encoding
-        trends = partial(continue_trends, networks, encoding) if encoding.trends[0] else None
-        scaled = predict_table(networks, encoding, frame, self._loss, self.n_jobs, trends)
+        frame = self._frame(X)
+        y = predict_table(
+            self.networks_, self._encoding, frame, self._loss, self.n_jobs, self._unscale
+        )
+        return y[:, 0] if self._is_flat else y
+
+    def _unscale(self, numbers: Doubles, scaled: Doubles) -> Doubles:
+        if self._encoding.trends[0]:
+            scaled = scaled + continue_trends(self.networks_, self._encoding, numbers)
         low, high, centre, scale = self._target_statistics()
-        targets: NDArray[np.float64] = (scaled * scale + centre).clip(low, high)
-        return targets[:, 0] if self._is_flat else targets
+        return self._blended(numbers, (scaled * scale + centre).clip(low, high))

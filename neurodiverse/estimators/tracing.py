@@ -11,10 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from neurodiverse.estimators.base import DiverseEstimator
 from neurodiverse.estimators.classifier import DiverseClassifier
 from neurodiverse.estimators.ensemble import table_pool
-from neurodiverse.estimators.expressions import trace_formula
+from neurodiverse.estimators.expressions import is_total, trace_formula
 from neurodiverse.estimators.extrapolation import direct_slopes
 from neurodiverse.estimators.formula import FormulaRegressor
 from neurodiverse.estimators.regressor import DiverseRegressor
+from neurodiverse.estimators.variables import is_present
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.export.graph import (
     Detail,
@@ -51,7 +52,8 @@ def _trace_regressor(model: DiverseRegressor, detail: Detail) -> Graph:
         _clip(as_term(mean * target.scale + target.centre), *target.clip, detail)
         for mean, target in zip(means, model.targets_, strict=True)
     ]
-    return Graph(model.columns_, mark_outputs(values), model.targets_)
+    graph = Graph(model.columns_, mark_outputs(_blended(model, values, detail)), model.targets_)
+    return _with_notes(model, graph)
 
 
 @trace.register
@@ -59,20 +61,51 @@ def _trace_classifier(model: DiverseClassifier, detail: Detail) -> Graph:
     check_is_fitted(model)
     columns = [_read(column, i, detail) for i, column in enumerate(model.columns_)]
     logits = [list(map(as_term, outputs)) for outputs in _member_outputs(model, columns, detail)]
-    shares = _mean_predictions(model, logits, detail)
+    shares = _blended(model, _mean_predictions(model, logits, detail), detail)
     if len(shares) == 1:
         second = Term("mark", shares[0], Mark("output", 1))
         outputs = [*mark_outputs([1 - second]), second]
     else:
         outputs = mark_outputs(shares)
     classes = [Column(str(label), "number") for label in model.classes_]
-    return Graph(model.columns_, outputs, classes, meaning="probabilities")
+    return _with_notes(model, Graph(model.columns_, outputs, classes, meaning="probabilities"))
 
 
 @trace.register
 def _trace_formula_regressor(model: FormulaRegressor, detail: Detail) -> Graph:
     value = trace_formula(model._expression, model.columns_, detail)
     return Graph(model.columns_, mark_outputs([value]), [Column(model.output_names_[0], "number")])
+
+
+def _blended(model: DiverseEstimator, predictions: list[Any], detail: Detail) -> list[Any]:
+    """Trace `Blend.apply`. What is for reading leaves out the rows where a formula has no value."""
+    if not (blend := model._blend):
+        return predictions
+    is_guarded, blended = detail in {"clipped", "full"}, []
+    columns = blend.reading(model.columns_) if is_guarded or blend.is_law else model.columns_
+    for output, (one, networks) in enumerate(zip(blend.expressions, predictions, strict=True)):
+        limits = {} if detail == "bare" else blend.limits(one, model.columns_)
+        value = own = trace_formula(one, columns, "full" if is_guarded else detail, limits)
+        if not model._targets:
+            (own,) = _mean_predictions(model, [[value]], detail)
+        elif not blend.is_law:
+            own = _clip(value, *model._targets[output].clip, detail)
+        mixed = blend.mix(own, networks)
+        blended.append(np.where(is_present(value), mixed, networks) if is_guarded else mixed)
+    return blended
+
+
+def _with_notes(model: DiverseEstimator, graph: Graph) -> Graph:
+    if not (blend := model._blend):
+        return graph
+    columns, notes = graph.columns, []
+    if not all(map(is_total, blend.expressions)):
+        notes.append("outside the formula's domain, networks_ predict instead")
+    if blend.is_law:
+        if any(columns[i].flags_gaps for i in blend.positions(columns)):
+            notes.append("where a value is missing, networks_ predict instead")
+        columns = blend.reading(columns)
+    return graph._replace(columns=columns, notes=notes)
 
 
 class _Reading(NamedTuple):

@@ -21,6 +21,7 @@ class Validator:
     """Scores generations by their squared error on rows that they did not learn from."""
 
     def __init__(self, dataset: Dataset, held_out: Sequence[Indices]) -> None:
+        self.held_out = held_out
         self._loss, self._has_classes = dataset.loss, dataset.n_classes > 0
         self._inputs = [dataset.inputs[rows] for rows in held_out]
         rows = np.concatenate(held_out)
@@ -52,14 +53,13 @@ class Validator:
             total += self._predictions[chosen[-1]]
         return chosen
 
-    def validate(self, ensemble: Sequence[Network]) -> Errors:
-        """Return each row of the first fold's part in the error of some networks' average."""
-        members = [network.genes for network in ensemble]
-        return self._parts(predict_mean(members, self._inputs[0], self._loss))
+    def predict(self, ensemble: Sequence[Network]) -> Doubles:
+        """Return some networks' average for the rows of the first fold."""
+        return predict_mean([network.genes for network in ensemble], self._inputs[0], self._loss)
 
-    def estimate(self, ensemble: Sequence[Network]) -> float:
-        """Return the error that `validate` adds up to, as a forecast for new rows."""
-        parts = self.validate(ensemble)
+    def estimate(self, predictions: Doubles) -> float:
+        """Return the error of predictions for the first fold, as a forecast for new rows."""
+        parts = self.parts(predictions)
         # Getting a few rows right proves little, so a classifier is charged one row of guessing.
         guess = float(self._targets.var(axis=0).mean()) if self._has_classes else 0.0
         return float(parts.sum() + guess / len(parts))
@@ -71,10 +71,10 @@ class Validator:
         return self._error(np.broadcast_to(constant, self._targets.shape))
 
     def _error(self, predictions: Doubles) -> float:
-        return float(self._parts(predictions).sum())
+        return float(self.parts(predictions).sum())
 
-    def _parts(self, predictions: Doubles) -> Errors:
-        """Score predictions for the first so many of the held-out rows."""
+    def parts(self, predictions: Doubles) -> Errors:
+        """Return each row's part in the error, for the first so many of the held-out rows."""
         targets, weights = self._targets[: len(predictions)], self._weights[: len(predictions)]
         misses: Errors = np.square(predictions - targets).mean(axis=1)
         return misses * weights / float(weights.sum())

@@ -49,20 +49,19 @@ def learn_plain_columns(frame: Frame) -> tuple[list[Column], list[Doubles]]:
 
 
 def training_inputs(
-    columns: Sequence[Column], numbers: Sequence[Doubles]
+    columns: Sequence[Column], numbers: Sequence[Doubles] | Doubles, every: Sequence[Source]
 ) -> tuple[Doubles, NDArray[np.bool_] | slice]:
     """Return the matrix to search on, of shape (n_chosen, n_variables), and the chosen rows.
 
     A filled value follows no law, so only complete rows are chosen, unless they are under half.
     """
     is_complete = np.ones(len(numbers[0]), bool)
-    for column, x in zip(columns, numbers, strict=True):
-        if column.is_numeric and column.flags_gaps:
-            is_complete &= ~np.isnan(x)
+    for position, code in every:
+        if code is None and columns[position].flags_gaps:
+            is_complete &= ~np.isnan(numbers[position])
     n_complete = int(is_complete.sum())
     drops_rows = max(2, len(is_complete) / 2) <= n_complete < len(is_complete)
     rows = is_complete if drops_rows else slice(None)
-    every = sources(columns)
     inputs = np.empty((n_complete if drops_rows else len(is_complete), len(every)), order="F")
     for index, (position, code) in enumerate(every):
         inputs[:, index] = read_variable(numbers[position][rows], columns[position], code)

@@ -125,16 +125,6 @@ def drop_weakest(genes: Genes, inputs: Floats, turnover: float, weak_link: float
     genes.bias[0, max_hidden:] += genes.gain[0, max_hidden:] * lost
 
 
-def cut_weak_links(genes: Genes, rng: np.random.Generator) -> None:
-    """Cut from one to half of each network's links in place, mostly the weakest of each neuron."""
-    live = live_links(genes)
-    strength = np.abs(genes.weight) * live
-    strength *= rng.lognormal(0, 0.7, live.shape) / (strength.max(axis=2, keepdims=True) + 1e-30)
-    ranks = np.where(live, strength, np.inf).reshape(len(live), -1).argsort().argsort()
-    n_cut = np.maximum(live.sum(axis=(1, 2)) / 2, 1) ** rng.random(len(live))
-    genes.linked[:] &= (ranks >= n_cut.astype(int)[:, None]).reshape(live.shape)
-
-
 class _Pruner(Emitter):
     """Proposes each batch of some cuts in turn. Pruning is short, and keeps no checkpoint."""
 

@@ -72,7 +72,7 @@ def to_text(model: Any, digits: int | None = None) -> str:
     graph = trace(model, "printed")
     text = _Text(graph, digits)
     write_formulas(graph, text)
-    return "\n".join([*text.notes.values(), *text.lines])
+    return "\n".join([*(f"# {note}" for note in graph.notes), *text.notes.values(), *text.lines])
 
 
 def to_latex(model: Any, digits: int | None = None) -> list[str]:

@@ -41,6 +41,7 @@ class Graph(NamedTuple):
     meaning: Literal["targets", "probabilities", "actions"] = "targets"
     takes_gaps: bool = True
     state: Sequence[Term] = ()  # what the next step is given; empty unless the model is recurrent
+    notes: Sequence[str] = ()  # what a text must add to its equations
 
     @property
     def roots(self) -> list[Term]:

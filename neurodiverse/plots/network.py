@@ -109,12 +109,15 @@ def plot_network(
     drawn = strongest_links(links, network.n_inputs, max_inputs, max_links)
     diagram = _Diagram(network, drawn, names, _note(links, drawn, network.n_inputs))
 
-    is_new, is_one_of_many = ax is None, len(networks) > 1
+    is_new, title = ax is None, []
+    if len(networks) > 1:
+        title.append(f"Member {member} of an ensemble of {len(networks)}")
+    if getattr(model, "formula_", None):
+        title.append("The model's formula_ is not drawn")
     width, height = diagram.inches
-    ax = axes_or_new(ax, (width + 0.1, height + 0.1 + 0.25 * is_one_of_many))
+    ax = axes_or_new(ax, (width + 0.1, height + 0.1 + 0.25 * len(title)))
     ax.set_axis_off()
-    if is_one_of_many:
-        ax.set_title(f"Member {member} of an ensemble of {len(networks)}")
+    ax.set_title("\n".join(title))
     if is_new:  # settle the size that the diagram is scaled to
         cast(Figure, ax.figure).draw_without_rendering()
     diagram.draw(ax)

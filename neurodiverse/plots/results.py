@@ -16,6 +16,7 @@ from neurodiverse.plots.style import (
     BLUE,
     GREY,
     ORANGE,
+    PALETTE,
     PLAIN,
     Estimator,
     HasFront,
@@ -38,13 +39,14 @@ _OFFSETS = np.array(
     ]
 )
 _CLEARANCE = 13
+_MARKERS = ("o", BLUE), ("s", ORANGE), ("D", PALETTE[4])
 _ROUNDING = np.finfo(np.float64).eps ** 2  # an exact formula's error, on a logarithmic axis
 
 
 class _Front(NamedTuple):
     points: Errors  # (n_points, 2)
-    is_special: NDArray[np.bool_]  # (n_points,)
-    kinds: tuple[str, str]  # what the ordinary and the special points are
+    kinds: NDArray[Any]  # (n_points,): positions in the labels
+    labels: tuple[str, ...]
     axis_names: tuple[str, str]
 
 
@@ -64,23 +66,20 @@ def plot_front(model: HasFront | Result, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
-    points, is_special, kinds, (xlabel, ylabel) = _read_front(model)
+    points, kinds, labels, (xlabel, ylabel) = _read_front(model)
     rows = np.flatnonzero(~np.isnan(points).any(axis=1))
     if not len(rows):
         raise ValueError("The front is empty, as after an interrupted fit or loading a file.")
     rows = rows[np.argsort(points[rows, 0], kind="stable")]
-    points, is_special = points[rows], is_special[rows]
+    points, kinds = points[rows], kinds[rows]
 
     ax = axes_or_new(ax)
     ax.plot(*points.T, drawstyle="steps-post", color=GREY, linewidth=1, zorder=1)
-    for chosen, marker, colour, label in (
-        (~is_special, "o", BLUE, kinds[0]),
-        (is_special, "s", ORANGE, kinds[1]),
-    ):
-        if chosen.any():
+    for kind, (label, (marker, colour)) in enumerate(zip(labels, _MARKERS, strict=False)):
+        if (chosen := kinds == kind).any():
             x, y = points[chosen].T
             ax.scatter(x, y, 40, colour, marker=marker, edgecolors="white", label=label)
-    if is_special.any():
+    if kinds.any():
         ax.legend(loc="upper right", frameon=False)
     if (points[:, 0] % 1 == 0).all():
         whole_ticks(ax)
@@ -196,7 +195,7 @@ def plot_signature(
 
 
 def _read_front(model: Any) -> _Front:
-    if hasattr(type(model), "formula_"):
+    if hasattr(type(model), "formula_") and not is_estimator(model):
         table = model.front_
         points = np.c_[table["size"], np.maximum(table["error"], _ROUNDING)]
         names = "size (variables, numbers and operations)", "training error (share of variance)"
@@ -204,14 +203,17 @@ def _read_front(model: Any) -> _Front:
     if is_estimator(model):
         table = overflow_as_nan(model.front_[["size", "error", "members"]])
         names = "size (hidden neurons and links)", "validation error"
-        return _Front(table[:, :2], table[:, 2] != 1, ("one network", "ensemble"), names)
+        is_formula = np.asarray(model.front_.get("formula", ""), object) != ""
+        table[:, 1] = np.where(is_formula, np.maximum(table[:, 1], _ROUNDING), table[:, 1])
+        kinds = np.where(is_formula, 2, table[:, 2] != 1)
+        return _Front(table[:, :2], kinds, ("one network", "ensemble", "formula"), names)
     if not isinstance(model, Result):
         raise wrong_type(model, "a Result, a FormulaRegressor")
     if (n_objectives := model.errors[0].size) != 2:
         raise ValueError(f"A front is drawn for 2 objectives, but this run has {n_objectives}.")
     points = overflow_as_nan(model.front_errors[:, ::-1])
     names = "second objective", "first objective"
-    return _Front(points, np.zeros(len(points), bool), ("one network", ""), names)
+    return _Front(points, np.zeros(len(points), bool), ("one network",), names)
 
 
 def _number_points(ax: Axes, points: Errors, rows: list[int]) -> None:

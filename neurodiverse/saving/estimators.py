@@ -15,6 +15,7 @@ from pydantic import AfterValidator, Field
 from sklearn.utils.validation import check_is_fitted
 
 from neurodiverse.estimators.base import DiverseEstimator
+from neurodiverse.estimators.blending import Blend
 from neurodiverse.estimators.classifier import DiverseClassifier
 from neurodiverse.estimators.common import TableEstimator
 from neurodiverse.estimators.formula import FormulaRegressor
@@ -208,9 +209,32 @@ class _Column(Record):
         return True
 
 
+class _Blend(Record):
+    formulas: Some[ExpressionRecord]
+    is_law: bool
+    share: Annotated[float, Field(gt=0, le=1)]
+
+    @staticmethod
+    def store(blend: Blend | None) -> Stored:
+        """Return the field of a model or a point, if that has formulas."""
+        if not blend:
+            return {}
+        formulas = list(map(ExpressionRecord.store, blend.expressions))
+        return {"blend": {"formulas": formulas, "is_law": blend.is_law, "share": blend.share}}
+
+    def restore(self, model: DiverseEstimator, n_outputs: int) -> Blend:
+        """Return the formulas of a model whose columns are known."""
+        require(n_outputs == 1 or model._targets, "only two classes can have a formula")
+        require(len(self.formulas) == n_outputs, "there must be a formula for each output")
+        n_variables = len(sources(model.columns_))
+        expressions = tuple(one.restore(n_variables) for one in self.formulas)
+        return Blend(expressions, self.is_law, self.share)
+
+
 class _Point(Record):
     members: Some[Count]
     error: Real
+    blend: _Blend | None = None
 
 
 class _EstimatorFile(ModelFile):
@@ -246,6 +270,7 @@ class _EnsembleFile(_EstimatorFile):
     """Each network is stored once; the model and the points of its front give their positions."""
 
     members: Some[Count]
+    blend: _Blend | None = None
     front: list[_Point]
     networks: Some[NetworkRecord]
     signature: SignatureRecord | None
@@ -267,8 +292,11 @@ class _EnsembleFile(_EstimatorFile):
         def chosen(members: list[int]) -> list[Network]:
             return [pick(networks, member, "network") for member in members]
 
-        model.networks_ = chosen(self.members)
-        model._front = [Point(chosen(point.members), point.error) for point in self.front]
+        def blend(record: _Blend | None) -> Blend | None:
+            return record.restore(model, n_outputs) if record else None
+
+        model.networks_, model._blend = chosen(self.members), blend(self.blend)
+        model._front = [Point(chosen(p.members), p.error, blend(p.blend)) for p in self.front]
         model.signature_ = self.signature.restore() if self.signature else None
         model.logbook_ = self.logbook.restore()
         return model
@@ -397,15 +425,19 @@ def _store_ensemble(model: DiverseEstimator, whole: bool) -> Stored:
             networks.append(network)
         return distinct[key]
 
+    blends = filter(None, [model._blend, *(point.blend for point in model._front)])
+    called = functions_called(one for blend in blends for one in blend.expressions)
     return {
         **_store_table(model, whole),
         "members": list(map(position, model.networks_)),
+        **_Blend.store(model._blend),
         "front": [
             {"members": list(map(position, point.networks)), "error": store_number(point.error)}
+            | _Blend.store(point.blend)
             for point in model._front
         ],
         "networks": [NetworkRecord.store(network, whole) for network in networks],
-        **store_functions(functions_used(networks, whole)),
+        **store_functions(functions_used(networks, whole) | called),
         "signature": SignatureRecord.store(model.signature_),
         "logbook": LogbookRecord.store(model.logbook_),
     }
