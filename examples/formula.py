@@ -10,7 +10,7 @@ X = pd.DataFrame(rng.uniform(1, 5, (500, 6)), columns=["m", "v", "c", "p", "q", 
 X["c"] += 4.5
 mass = X.m / np.sqrt(1 - X.v**2 / X.c**2)
 
-model = nd.FormulaRegressor(random_state=0).fit(X, mass * rng.normal(1, 0.01, 500))
+model = nd.FormulaRegressor(max_size=20, random_state=0).fit(X, mass * rng.normal(1, 0.01, 500))
 print(model.front_.drop(columns="reads").to_string())
 print("The law:", model.formula_)
 

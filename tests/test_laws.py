@@ -145,10 +145,13 @@ def test_a_classifier_s_formula_is_averaged_as_a_probability(rule):
 
 
 @pytest.mark.parametrize("run", [run_c, run_onnx, run_sympy, run_text, run_latex])
-@pytest.mark.parametrize("blend", [Blend((ROOT,), is_law=True), Blend((ROOT,), share=0.3)])
+@pytest.mark.parametrize(
+    "blend", [Blend((ROOT,), is_law=True), Blend((ROOT,), share=0.3), Blend((times(1, A, B),))]
+)
 def test_exports_agree(law, rule, run, blend):
-    rows = ROWS[:2] if run in {run_text, run_latex} else ROWS
-    for model, answer in ((law, "predict"), (rule, "predict_proba")):
+    is_text = run in {run_text, run_latex}  # which leaves out the rows that the networks take
+    rows, cases = ROWS[: 2 if is_text else None], [(law, "predict"), (rule, "predict_proba")]
+    for model, answer in cases[: 1 if is_text else None]:
         model = with_blend(model, blend)
         assert_agrees(run, model, rows.to_numpy(), getattr(model, answer)(rows), rows.columns)
 

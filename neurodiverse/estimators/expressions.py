@@ -25,8 +25,8 @@ from neurodiverse.tables import Column, Frame
 Limits = Mapping[int, tuple[float, float]]
 """The clips of some columns, by their positions."""
 
-_TOTAL = {"sine", "cosine", "exp", "tanh", "absolute"}
-_KEEP_NAN = _TOTAL | {"log", "arcsine"}
+_TOTAL = {"sine", "cosine", "tanh", "absolute"}
+_KEEP_NAN = _TOTAL | {"exp", "log", "arcsine"}
 
 
 def predict_formula(expression: Expression, columns: Sequence[Column], frame: Frame) -> Doubles:
@@ -90,7 +90,7 @@ def positions_read(expression: Expression, columns: Sequence[Column]) -> list[in
 
 
 def is_total(expression: Expression) -> bool:
-    """Tell whether an expression surely has a value for all numbers, short of overflow."""
+    """Tell whether an expression is sure to be finite for all numbers of moderate size."""
     return all(
         all(w > 0 and w % 1 == 0 for _, w in part.factors)
         if isinstance(part, Product)

@@ -120,8 +120,9 @@ def add_formulas(
         return outcome.front, None
 
     # Only the search's own choice may enter the model: among many, one would validate by luck.
-    networks, chosen = outcome.front[0].networks, judge.choose(found[0], is_single)
-    points = [Point(networks, judge.estimate(Blend(one)), Blend(one)) for one in found]
+    chosen = judge.choose(found[0], is_single)
+    errors = {one: judge.estimate(Blend(one)) for one in found}
+    points = [Point(_stand_in(outcome.front, e), e, Blend(one)) for one, e in errors.items()]
     everywhere = fitter.samples(draw_rows(np.arange(len(table.y)), 2 * plan.n_rows, rng))
     blend = chosen and fitter.refit(chosen, everywhere)
     front = []
@@ -134,6 +135,12 @@ def add_formulas(
             own = blend if is_chosen else fitter.refit(point.blend, everywhere)
             front += [point._replace(blend=own._replace(share=1.0))] if own else []
     return unbeaten([*front, *outcome.front]), blend
+
+
+def _stand_in(front: Sequence[Point], error: float) -> list[Network]:
+    """Return the smallest network that does about as well as a formula, or else the best."""
+    singles = [point for point in front if len(point.networks) == 1] or front
+    return next((one for one in singles if one.error <= 2 * error), singles[-1]).networks
 
 
 def _variables(encoding: Encoding, networks: Sequence[Network]) -> list[int]:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from neurodiverse.estimators.base import DiverseEstimator
 from neurodiverse.estimators.classifier import DiverseClassifier
 from neurodiverse.estimators.ensemble import table_pool
-from neurodiverse.estimators.expressions import is_total, trace_formula
+from neurodiverse.estimators.expressions import is_total, positions_read, trace_formula
 from neurodiverse.estimators.extrapolation import direct_slopes
 from neurodiverse.estimators.formula import FormulaRegressor
 from neurodiverse.estimators.regressor import DiverseRegressor
@@ -91,7 +91,10 @@ def _blended(model: DiverseEstimator, predictions: list[Any], detail: Detail) ->
         elif not blend.is_law:
             own = _clip(value, *model._targets[output].clip, detail)
         mixed = blend.mix(own, networks)
-        blended.append(np.where(is_present(value), mixed, networks) if is_guarded else mixed)
+        # A small formula's export stays small if its clips leave the networks nothing to answer.
+        numeric = {i for i in positions_read(one, columns) if columns[i].is_numeric}
+        may_fail = is_guarded and (blend.is_law or not is_total(one) or numeric != limits.keys())
+        blended.append(np.where(is_present(value), mixed, networks) if may_fail else mixed)
     return blended
 
 
@@ -100,7 +103,7 @@ def _with_notes(model: DiverseEstimator, graph: Graph) -> Graph:
         return graph
     columns, notes = graph.columns, []
     if not all(map(is_total, blend.expressions)):
-        notes.append("outside the formula's domain, networks_ predict instead")
+        notes.append("where the formula has no finite value, networks_ predict instead")
     if blend.is_law:
         if any(columns[i].flags_gaps for i in blend.positions(columns)):
             notes.append("where a value is missing, networks_ predict instead")
