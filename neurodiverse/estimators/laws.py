@@ -42,6 +42,7 @@ _EXACT = 1e-12
 _LAW_SIZE = 40  # a larger formula is likely to be an approximation
 _LEAST_ROWS = 4  # held out
 _CLEAR = 3.0  # standard errors
+_NEAR = 1.2  # a ratio of errors
 _JOINED_SHARE = 0.3
 
 
@@ -215,7 +216,9 @@ class _Judge:
         # A true formula leaves only noise, about which the networks can know nothing.
         known = self._weights * np.vecdot(self._truth - own, networks - own)
         parts = self._validator.parts
-        return lead(parts(networks), parts(own)) <= 1 and lead(0 * known, known) < _CLEAR
+        is_near = self._error(own) <= _NEAR * self._error(networks)
+        is_behind = lead(parts(networks), parts(own)) > (2 if is_near else 1)
+        return not is_behind and lead(0 * known, known) < _CLEAR
 
     def _error(self, predictions: Doubles) -> float:
         return float(self._validator.parts(predictions).sum())
