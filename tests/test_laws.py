@@ -94,6 +94,15 @@ def test_a_formula_under_much_noise_is_guarded(rng, n_members, share):
     assert (np.abs(model.predict(ROWS * 1e6) - y.mean()) < 1.5 * np.ptp(y)).all()
 
 
+def test_a_formula_that_is_a_law_only_on_the_held_out_rows_is_guarded(rng):
+    X = table(low=-3)
+    y = X.a * X.b + rng.normal(size=200)
+    with finding(times(1, A, B)), mock.patch.object(laws._Judge, "_is_law", return_value=True):
+        model = nd.DiverseRegressor(**SMALL).fit(X, y)
+    assert model.formula_ == "a*b"
+    assert model.predict(ROWS[1:2]) < 2 * y.max()
+
+
 def test_a_close_approximation_is_no_law():
     X = table(400)
     y = X.a + np.log(X.b)

@@ -5,7 +5,7 @@ The search sees only the training rows of the first fold, whose held-out rows va
 
 import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ _MAX_VARIABLES = 24
 _MAX_TARGETS = 4  # each takes a search of its own
 _LEAST_SECONDS = 0.2  # a search that has less would overrun max_time
 
-# Errors are shares of a constant's. A sharp rule leaves a classifier some rows near its boundary.
+# Errors are shares of a constant's. Even a true rule misses held-out rows near its boundary.
 _LAW_ERROR, _RULE_ERROR = 0.01, 0.1
 _PROMISING = 0.03  # a regressor's networks that do so well may be approximating a law
 _EXACT = 1e-12
@@ -120,12 +120,12 @@ def add_formulas(
     if not found:
         return outcome.front, None
 
-    # Only the search's own choice may enter the model: among many, one would validate by luck.
-    chosen = judge.choose(found[0], is_single)
     errors = {one: judge.estimate(Blend(one)) for one in found}
     points = [Point(_stand_in(outcome.front, e), e, Blend(one)) for one, e in errors.items()]
     everywhere = fitter.samples(draw_rows(np.arange(len(table.y)), 2 * plan.n_rows, rng))
-    blend = chosen and fitter.refit(chosen, everywhere)
+    # Only the search's own choice may enter the model: among many, one would validate by luck.
+    refits = ((one, fitter.refit(one, everywhere)) for one in judge.roles(found[0], is_single))
+    chosen, blend = next((pair for pair in refits if pair[1]), (None, None))
     front = []
     if chosen and blend and blend.is_law:
         front = [Point(outcome.networks, judge.estimate(chosen), blend)]
@@ -176,25 +176,27 @@ class _Judge:
         own = np.where(is_present(own), own, self._networks) if blend.is_law else own
         return float(np.nan_to_num(self._validator.estimate(own), nan=np.inf, posinf=np.inf))
 
-    def choose(self, expressions: tuple[Expression, ...], is_single: bool) -> Blend | None:
-        """Return how some formulas should enter the model, if at all."""
+    def roles(self, expressions: tuple[Expression, ...], is_single: bool) -> Iterator[Blend]:
+        """Yield the ways in which some formulas may enter the model, the preferred one first."""
         if len(self._truth) < _LEAST_ROWS:
-            return None
+            return
         if self._is_law(law := Blend(expressions, is_law=True)):
-            return law
+            yield law
         columns = self._table.encoding.columns
         for output, one in enumerate(expressions):
             trends = {i for i, c in enumerate(columns) if c.trend and c.trend[output]}
             if not trends <= trends_followed(one, columns):
-                return None
+                return
         blend = Blend(expressions, share=1.0 if is_single else _JOINED_SHARE)
         own, parts = self._predict(blend), self._validator.parts
         if not (blend.positions(columns) and is_present(own).all()):
-            return None
+            return
         helps = lead(parts(blend.mix(own, self._networks)), parts(self._networks)) >= _CLEAR
         is_as_good = self._error(own) <= self._error(self._networks)
         is_as_good &= self._may_be_true(own, self._networks)
-        return blend if is_as_good or (helps and not is_single) else None
+        # A confident formula often gets a few classes right by luck, and then spoils an ensemble.
+        if is_as_good if is_single else helps or (is_as_good and self._table.targets):
+            yield blend
 
     def _is_law(self, law: Blend) -> bool:
         own = self._predict(law)
@@ -294,8 +296,7 @@ class _Fitter:
             formula = candidates.add(expression) if variables(expression) else candidates.best
             return formula.expression if formula else None
         candidates.contend(expression)
-        holds = candidates.best.error <= (_RULE_ERROR if sample.is_logit else _LAW_ERROR)
-        return candidates.best.expression if holds else None
+        return candidates.best.expression if candidates.best.error <= _LAW_ERROR else None
 
     def _read(self, rows: Indices) -> tuple[Doubles, Doubles, Doubles]:
         table, every = self.table, sources(self.table.encoding.columns)
