@@ -20,6 +20,7 @@ from neurodiverse.estimators.validation import Validator, draw_rows
 from neurodiverse.estimators.variables import is_present, sources, training_inputs
 from neurodiverse.functions import OUTPUTS, Functions, function_set
 from neurodiverse.network import Dataset, Indices, Network
+from neurodiverse.network.losses import LOG_LOSS, SQUARED_ERROR
 from neurodiverse.network.scaling import Doubles
 from neurodiverse.parallel import SERIAL_BLAS
 from neurodiverse.symbolic.candidates import Candidates
@@ -31,6 +32,7 @@ from neurodiverse.tables import Column, Encoding, Frame
 LEAST_EFFORT = 0.5
 """Below this, even the shortest search for formulas would take longer than the networks."""
 
+_LOSSES = SQUARED_ERROR, LOG_LOSS  # the only ones that formulas are fitted by
 _MAX_VARIABLES = 24
 _MAX_TARGETS = 4  # each takes a search of its own
 _LEAST_SECONDS = 0.2  # a search that has less would overrun max_time
@@ -103,6 +105,7 @@ def add_formulas(
     deadline = time.monotonic() + outcome.seconds_left
     if (
         fold is None
+        or table.dataset.loss not in _LOSSES
         or n_outputs > (_MAX_TARGETS if table.targets else 1)
         or outcome.seconds_left < _LEAST_SECONDS * n_outputs
         or len({column.name for column in columns}) < len(columns)
