@@ -41,7 +41,7 @@ def test_many_categories_tell_classes(rng, n_classes):
     X = pd.DataFrame({"shop": codes}, dtype="category")
     ours, logistic = (
         model.fit(X[:1500], y[:1500]).score(X[1500:], y[1500:])
-        for model in (nd.DiverseClassifier(**QUICK), one_hot(LogisticRegression(C=10)))
+        for model in (nd.DiverseClassifier(**QUICK), one_hot(LogisticRegression(alpha=0.1)))
     )
     assert ours > logistic - 0.02 > 0.8
 

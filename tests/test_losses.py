@@ -110,7 +110,7 @@ def test_refinement_finds_weighted_least_squares_for_each_target_with_gaps(rng):
 
 def test_refinement_finds_logistic_regression():
     network = linear_fit(nd.Supervised(X, CLASSES, loss="log_loss", sample_weight=WEIGHTS))
-    expected = LogisticRegression(C=1e9).fit(X, CLASSES, WEIGHTS).predict_proba(X)
+    expected = LogisticRegression(alpha=0).fit(X, CLASSES, WEIGHTS).predict_proba(X)
     np.testing.assert_allclose(softmax(network.predict(X), axis=1), expected, atol=0.01)
 
 

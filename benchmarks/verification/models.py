@@ -76,7 +76,7 @@ def _fit_logistic(
 ) -> Iterator[tuple[Any, int]]:
     search = GridSearchCV(
         make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
-        {"logisticregression__C": np.logspace(-4, 1, 11)},
+        {"logisticregression__alpha": np.logspace(4, -1, 11)},
         scoring="neg_log_loss",
         cv=GroupKFold(min(5, len(set(writers)))),
     )
