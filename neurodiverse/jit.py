@@ -23,7 +23,7 @@ from typing import Any, cast
 
 import numba
 import numpy as np
-from numba.core import caching, event
+from numba.core import caching, codegen, compiler, event
 from numba.extending import register_jitable
 
 _PACKAGE = Path(__file__).parent
@@ -83,6 +83,30 @@ CLOCK = _Clock()
 event.register("numba:compiler_lock", CLOCK)
 
 
+class _HelperLibrary(codegen.JITCodeLibrary):
+    """Offers a helper's code for linking, and makes no machine code of it.
+
+    numba would compile each helper with all that it calls, and again within each caller.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        _set_linkage(self._shared_module, "linkonce_odr")
+        _set_linkage(self._final_module, "internal")
+        super()._optimize_final_module()  # which drops internal functions that nothing calls
+
+
+def _set_linkage(module: Any, linkage: str) -> None:
+    for function in module.functions:
+        if not function.is_declaration:
+            function.linkage = linkage
+
+
+class _HelperCompiler(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
+        super().__init__(typing, target, _HelperLibrary(target.codegen(), "helper"), *others)
+
+
 def kernel[F: Callable[..., Any]](function: F, made_for: type | None = None) -> F:
     """Compile a function that Python calls, at its first call, and cache it on disk.
 
@@ -100,7 +124,7 @@ def reduction[F: Callable[..., Any]](function: F) -> F:
 
 def helper[F: Callable[..., Any]](function: F) -> F:
     """Let kernels call a function, which is compiled with them and stays plain Python outside."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
+    return cast(F, register_jitable(pipeline_class=_HelperCompiler, **_OPTIONS)(function))
 
 
 def inline[F: Callable[..., Any]](function: F) -> F:
