@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 import neurodiverse as nd
 from neurodiverse.export.constants import recognise
-from neurodiverse.symbolic.expressions import Variable, add, call, constant, multiply
+from neurodiverse.symbolic.expressions import Variable, call, constant
 from tests.exported import run_c, run_latex, run_onnx, run_sympy, run_text
-from tests.formulas import ABC, A, B, C, holding, plus, times
+from tests.formulas import ABC, EXPRESSIONS, A, B, C, holding, plus, times
 
 PI = math.pi
 LAWS = {
@@ -84,20 +84,8 @@ def test_a_law_prints_as_it_is_typed_and_every_export_computes_it(text):
     assert_exports_agree(model, table)
 
 
-def _larger(parts):
-    def pairs(numbers):
-        return st.lists(st.tuples(parts, st.sampled_from(numbers)), min_size=1, max_size=3)
-
-    return (
-        st.builds(add, pairs([1, -1, 0.5, -PI, 1.7]), st.sampled_from([0, 1, -2.25]))
-        | st.builds(multiply, pairs([1, -1, 2, 0.5, -0.5, -1.5]), st.sampled_from([1, -1, 3**-0.5]))
-        | st.builds(call, st.sampled_from(["tanh", "absolute", "sine"]), parts)
-    )
-
-
-@given(st.recursive(st.sampled_from([A, B, C]), _larger, max_leaves=6))
+@given(EXPRESSIONS)
 def test_any_formula_is_printed_with_the_brackets_that_it_needs(expression):
-    assume("nan" not in repr(expression) and "inf" not in repr(expression))
     assert_exports_agree(holding(expression), ABC, [run_text, run_latex, run_sympy])
 
 

@@ -11,7 +11,15 @@ from typing import Protocol
 import numpy as np
 
 from neurodiverse.export.constants import Exact, recognise
-from neurodiverse.symbolic.expressions import Call, Expression, Product, Sum, Variable
+from neurodiverse.symbolic.expressions import (
+    Call,
+    Expression,
+    Product,
+    Sum,
+    Variable,
+    numbers,
+    variables,
+)
 
 Phrase = tuple[str, int]
 """Some text, and how tightly it binds."""
@@ -47,9 +55,17 @@ class Paper:
         self, spelling: Spelling, inputs: Mapping[int, Phrase], digits: int | None
     ) -> None:
         self._spelling, self._inputs, self._digits = spelling, inputs, digits
+        self._has_decimals = False
 
     def write(self, expression: Expression) -> Phrase:
-        """Write an expression."""
+        """Write an expression. Beside a coefficient such as 2.6, another is 1.5, not 3/2."""
+        sizes = [abs(value) for value, is_exponent in numbers(expression) if not is_exponent]
+        self._has_decimals = not variables(expression) or not all(
+            map(recognise, filter(None, sizes))
+        )
+        return self._write(expression)
+
+    def _write(self, expression: Expression) -> Phrase:
         match expression:
             case Variable(index):
                 return self._inputs[index]
@@ -59,7 +75,7 @@ class Paper:
                 return self._term(expression, 1.0)
             case Call(function, argument):
                 op = PRINTED_NAMES.get(function, function)
-                return self._spelling.call(op, [self.write(argument)])
+                return self._spelling.call(op, [self._write(argument)])
 
     def _sum(self, total: Sum) -> Phrase:
         (first, weight), *others = _in_reading_order(total)
@@ -77,9 +93,9 @@ class Paper:
         factors: list[tuple[Expression, float]] = []
         if term is not None:
             factors += term.factors if isinstance(term, Product) else [(term, 1.0)]
-        above, below = self._number(_move_under_root(size, factors))
+        above, below = self._number(_move_under_root(size, factors), self._has_decimals)
         for base, exponent in factors:
-            (above if exponent > 0 else below).append(self._power(self.write(base), abs(exponent)))
+            (above if exponent > 0 else below).append(self._power(self._write(base), abs(exponent)))
         return self._fraction(above, below)
 
     def _fraction(self, above: list[Phrase], below: list[Phrase]) -> Phrase:
@@ -94,10 +110,10 @@ class Paper:
             return self._spelling.call("sqrt", [base])
         if exponent == 1:
             return base
-        return self._spelling.call("power", [base, self._term(None, exponent)])
+        return self._spelling.call("power", [base, self._fraction(*self._number(exponent, False))])
 
-    def _number(self, size: float) -> _Fraction:
-        if exact := recognise(size):
+    def _number(self, size: float, prefers_decimal: bool) -> _Fraction:
+        if (exact := recognise(size)) and not (prefers_decimal and size == round(size, 4)):
             return self._exact(exact)
         digits = _decimal(size, self._digits)
         return [] if digits == "1" else [(self._spelling.number(digits), NAME)], []

@@ -1,8 +1,7 @@
 """The archive of the search for formulas, and the emitter that breeds from it.
 
-A network's errors are its mean squared error and its cost. Its niche is the multiset of its
-neurons' functions. Each niche keeps its own front, so a structure that has not paid off yet
-survives beside a better one.
+A network's niche is the multiset of its neurons' functions. Each niche keeps its own front, so a
+structure that has not paid off yet survives beside a better one.
 """
 
 import numpy as np
@@ -17,24 +16,28 @@ from neurodiverse.symbolic.mutation import Mutator, mutate
 _CAPACITY = 200
 _SAME = 1e-4  # errors that differ by less than this share belong to one function
 _INHERITS = 1.05  # a child that improves by less is its parent again, and keeps its count
-_RANK_POWER, _CHILDREN_POWER, _COST_POWER = 1.5, 1.0, 1.0
 
 
 class NicheArchive(Archive):
-    """Keeps the networks that fewest others beat in both error and cost, lowest error first."""
+    """Keeps the networks that fewest others beat in both error and cost, lowest error first.
 
-    def __init__(self) -> None:
+    `cost_share` is how much of the cost beyond a network's size counts.
+    """
+
+    def __init__(self, cost_share: float) -> None:
         super().__init__()
+        self._blend = np.array([0, 1 - cost_share, cost_share])
         empty = np.zeros(0, np.intp)
         self.state.update(ranks=empty, n_children=empty, niches=empty)
 
     def add(self, members: Scored, children: Scored, rng: np.random.Generator) -> Scored:
         """Return the survivors."""
-        state, errors = self.state, np.concatenate([members.errors.reshape(-1, 2), children.errors])
+        state, errors = self.state, np.concatenate([members.errors.reshape(-1, 3), children.errors])
         niches = np.concatenate([state["niches"], _niches(children.population.genes)])
         n_children = np.concatenate([state["n_children"], np.zeros(len(children.errors), np.intp)])
-        order, ranks = np.lexsort(errors.T[::-1]), np.zeros(len(errors), np.intp)
-        _rank(errors, niches, order, n_children, ranks)
+        pairs = np.column_stack([errors[:, 0], errors @ self._blend])
+        order, ranks = np.lexsort(pairs.T[::-1]), np.zeros(len(errors), np.intp)
+        _rank(pairs, niches, order, n_children, ranks)
         kept = order[ranks[order] >= 0]
         kept = kept[np.sort(ranks[kept].argsort(kind="stable")[:_CAPACITY])]
         state.update(ranks=ranks[kept], n_children=n_children[kept], niches=niches[kept])
@@ -43,8 +46,7 @@ class NicheArchive(Archive):
     def choose(self, n: int, costs: Errors, rng: np.random.Generator) -> Indices:
         """Return the positions of some parents: rather good, little tried and cheap ones."""
         ranks, n_children = self.state["ranks"], self.state["n_children"]
-        odds = (1.0 + ranks) ** -_RANK_POWER / (10.0 + n_children) ** _CHILDREN_POWER
-        shares = np.cumsum(odds / (10 + costs) ** _COST_POWER)
+        shares = np.cumsum((1.0 + ranks) ** -1.5 / ((10 + n_children) * (10 + costs)))
         chosen = np.searchsorted(shares, rng.random(n) * shares[-1])
         np.add.at(n_children, chosen, 1)
         return np.asarray(chosen)
@@ -59,8 +61,9 @@ class MutationEmitter(Emitter):
 
     def ask(self, run: Result, n: int) -> Population:
         """Return `n` children."""
-        children = run.population.take(self._archive.choose(n, run.errors[:, 1], run.rng))
-        mutate(children.genes, self._mutator, new_streams(n, run.rng))
+        children = run.population.take(self._archive.choose(n, run.errors[:, 2], run.rng))
+        mutator = self._mutator._replace(donors=run.population.genes)
+        mutate(children.genes, mutator, new_streams(n, run.rng))
         return children
 
 

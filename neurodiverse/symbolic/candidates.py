@@ -10,6 +10,7 @@ from neurodiverse.symbolic.expressions import Expression, constant, evaluate, si
 from neurodiverse.symbolic.rewriting import shortest
 from neurodiverse.symbolic.rounding import finish
 from neurodiverse.symbolic.sample import Sample
+from neurodiverse.symbolic.tidying import linear_in_flags
 
 _PROPORTIONAL_LENGTH = 3.0  # noise is additive unless the data say otherwise
 _WORTH_A_FIT = 10.0  # how much less likely proportional noise may be before it is fitted for
@@ -43,6 +44,7 @@ class Candidates:
         self, sample: Sample, X: Doubles, functions: Sequence[str], max_size: float
     ) -> None:
         self._sample, self._X, self._functions, self._max_size = sample, X, functions, max_size
+        self._flags = np.flatnonzero([np.isin(x, (0, 1)).all() for x in sample.columns]).tolist()
         self._formulas: list[Formula] = []
         self.best, self.believed = Formula(constant(0), np.inf, np.inf), sample
         self.add(constant(sample.best_constant))
@@ -56,20 +58,23 @@ class Candidates:
         """Finish a formula, for additive noise."""
         return self._finish(expression, self._sample)
 
-    def contend(self, expression: Expression) -> None:
-        """Finish a formula that may be the best, for proportional noise too if that is likely."""
-        plain, formula = self._sample, self.add(expression)
-        values = plain.values(formula.expression if formula else expression)
-        if not self.is_exact and (other := plain.proportional(values)):
-            own, others = (one.misfit(one.sum_of_squares(values)) for one in (plain, other))
-            if others < own + _WORTH_A_FIT:
-                self._finish(expression, other)
+    def contend(self, *expressions: Expression) -> None:
+        """Finish formulas that may be the best, for proportional noise too if that is likely."""
+        for expression in expressions:
+            formula = self.add(expression)
+            if not self.is_exact:
+                # An additive fit may miss the small targets by far, even if its start did not.
+                other = self._proportional(formula.expression) if formula else None
+                if other := other or self._proportional(expression):
+                    self._finish(expression, other)
 
     def front(self, max_size: int) -> list[Formula]:
         """Return the best formula, and those up to a size that no smaller one beats."""
         best, front = self._rewritten_best(), self._formulas[:1]
         own = size(best.expression)
-        for one in sorted([best, *self._formulas], key=lambda one: (size(one[0]), one.error)):
+        for one in sorted(
+            dict.fromkeys([best, *self._formulas]), key=lambda one: (size(one[0]), one.error)
+        ):
             is_smaller = size(one.expression) < own and self._beats(best, one)
             is_larger = own < size(one.expression) <= max_size
             if one is best or ((is_smaller or is_larger) and self._beats(one, front[-1])):
@@ -79,6 +84,13 @@ class Candidates:
     @property
     def _roundoff(self) -> float:
         return 100 * self._sample.floor / self._sample.total
+
+    def _proportional(self, expression: Expression) -> Sample | None:
+        plain, values = self._sample, self._sample.values(expression)
+        if not (other := plain.proportional(values)):
+            return None
+        own, others = (one.misfit(one.sum_of_squares(values)) for one in (plain, other))
+        return other if others < own + _WORTH_A_FIT else None
 
     def _beats(self, one: Formula, other: Formula) -> bool:
         return (1 + _SAME) * one.error + self._roundoff < other.error
@@ -97,7 +109,9 @@ class Candidates:
 
     def _finish(self, expression: Expression, believed: Sample) -> Formula | None:
         plain = self._sample
-        expression, score = finish(expression, believed, self._functions)
+        expression, score = finish(
+            linear_in_flags(expression, self._flags), believed, self._functions
+        )
         error = plain.sum_of_squares(plain.values(expression)) / plain.total
         formula = Formula(expression, error, score + _PROPORTIONAL_LENGTH * (believed is not plain))
         is_defined = np.isfinite(evaluate(expression, self._X.T)).all()

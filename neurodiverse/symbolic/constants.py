@@ -1,7 +1,7 @@
-"""The numbers in a formula: listing them, replacing them, and fitting them in double precision."""
+"""Fitting the numbers in a formula, in double precision."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,31 +9,19 @@ from scipy.optimize import leastsq
 
 from neurodiverse.functions import OUTPUTS
 from neurodiverse.network.scaling import Doubles
-from neurodiverse.symbolic.expressions import Call, Expression, Product, Sum, Variable, evaluate
+from neurodiverse.symbolic.expressions import (
+    Call,
+    Expression,
+    Product,
+    Sum,
+    Variable,
+    evaluate,
+    numbers,
+)
 from neurodiverse.symbolic.sample import Sample
 
-_MAX_EVALUATIONS = 25
+_MAX_EVALUATIONS = 15
 _UNDEFINED = 1e100  # the residual of a row outside the domain, which makes the fit step back
-
-
-class Number(NamedTuple):
-    """A coefficient, an offset or an exponent."""
-
-    value: float
-    is_exponent: bool
-
-
-def numbers(expression: Expression) -> Iterator[Number]:
-    """Yield all the numbers of an expression, the 0s and 1s too."""
-    match expression:
-        case Sum(parts) | Product(parts):
-            if isinstance(expression, Sum):
-                yield Number(expression.offset, False)
-            for part, value in parts:
-                yield Number(value, isinstance(expression, Product))
-                yield from numbers(part)
-        case Call(_, argument):
-            yield from numbers(argument)
 
 
 class Parameters:
@@ -65,11 +53,12 @@ class Parameters:
 
     def jacobian(self, parameters: Doubles, sample: Sample) -> Doubles:
         """Return the residuals' derivatives, of shape (n_parameters, n_rows)."""
-        expression = self.expression(parameters)
-        outer = sample.residuals(sample.values(expression))[1] if sample.is_logit else sample.roots
-        slopes = np.reshape([*_slopes(expression, sample.columns, outer)], (-1, len(outer)))
-        slopes = slopes[self._is_free]
-        return np.asarray(self._signs[:, self._is_free] @ np.where(np.isfinite(slopes), slopes, 0))
+        expression, known = self.expression(parameters), dict[int, Doubles]()
+        values = evaluate(expression, sample.columns, known)
+        outer = sample.residuals(values)[1] if sample.is_logit else sample.roots
+        slopes = [*_slopes(expression, known, outer, iter(self._is_free))]
+        matrix = np.reshape(slopes, (-1, len(outer)))
+        return np.asarray(self._signs[:, self._is_free] @ np.where(np.isfinite(matrix), matrix, 0))
 
     def fit(self, sample: Sample) -> Expression:
         """Return the expression with the parameters that fit best."""
@@ -86,7 +75,7 @@ class Parameters:
             Dfun=lambda parameters: self.jacobian(parameters, sample),
             full_output=True,  # or else it warns
             col_deriv=True,
-            ftol=0.1 / sample.n,
+            ftol=0.3 / sample.n,
             xtol=1e-14,
             maxfev=_MAX_EVALUATIONS,
         )
@@ -108,23 +97,29 @@ def _replaced(expression: Expression, values: Iterator[float]) -> Expression:
             return Call(function, _replaced(argument, values))
 
 
-def _slopes(expression: Expression, columns: Doubles, outer: Doubles) -> Iterator[Doubles]:
-    """Yield the derivative by each of the `numbers`, given that by the expression's value."""
+def _slopes(
+    expression: Expression, known: dict[int, Doubles], outer: Doubles, is_free: Iterator[bool]
+) -> Iterator[Doubles]:
+    """Yield the derivative by each free one of the `numbers`, given that by the expression."""
     match expression:
         case Sum(terms):
-            yield outer
+            if next(is_free):
+                yield outer
             for term, coefficient in terms:
-                yield outer * evaluate(term, columns)
-                yield from _slopes(term, columns, outer * coefficient)
+                if next(is_free):
+                    yield outer * known[id(term)]
+                if not isinstance(term, Variable):
+                    yield from _slopes(term, known, outer * coefficient, is_free)
         case Product(factors):
-            outer = outer * evaluate(expression, columns)
+            outer = outer * known[id(expression)]
             for base, exponent in factors:
-                value = evaluate(base, columns)
-                yield outer * np.log(np.abs(value))
+                if next(is_free):
+                    yield outer * np.log(np.abs(known[id(base)]))
                 if not isinstance(base, Variable):
-                    yield from _slopes(base, columns, outer * exponent / value)
+                    yield from _slopes(base, known, outer * exponent / known[id(base)], is_free)
         case Call(function, argument):
-            record, inner = OUTPUTS[OUTPUTS.builtin_number(function)], evaluate(argument, columns)
-            derivative = cast(Callable[..., Any], record.derivative)
-            slope, _ = derivative(inner, 1.0, record.value(inner, 1.0))
-            yield from _slopes(argument, columns, outer * slope)
+            derivative = cast(
+                Callable[..., Any], OUTPUTS[OUTPUTS.builtin_number(function)].derivative
+            )
+            slope, _ = derivative(known[id(argument)], 1.0, known[id(expression)])
+            yield from _slopes(argument, known, outer * slope, is_free)

@@ -27,7 +27,7 @@ _GENERATION = 64
 _MAX_HIDDEN = 13
 _DRAWS = {"sine": 4, "exp": 3, "tanh": 2}  # the functions that laws use most are drawn more often
 _ROUNDOFF = 2e-12  # the squared relative error that float32 leaves in a formula's value
-_COST_LENGTH = 1.6  # about the description length of a unit of cost
+_ELITE_COST_SHARE = 0.25  # the elite fills a front of sizes, on which fitted numbers are free
 _STEPS, _TOLERANCE = 20, 0.01
 _DOUBLING = 0.25  # the chance of twice the rows, again and again
 _NOISY, _VERY_NOISY = 1e-3, 0.02  # errors above which a first fit gets more rows
@@ -40,6 +40,9 @@ _NEAR_FRONT = (
 class Evolution:
     """Evolves networks that read some columns of a sample.
 
+    A network's three errors are its sum of squares as a share of a constant's, its size as a
+    formula, and its cost.
+
     Parameters
     ----------
     sample : Sample
@@ -51,7 +54,7 @@ class Evolution:
     Attributes
     ----------
     floor : float
-        The least error that float32 can show. Errors are shares of a constant's.
+        The least error that float32 can show.
     """
 
     def __init__(
@@ -62,21 +65,20 @@ class Evolution:
         max_size: int,
         workers: Workers,
     ) -> None:
-        outputs = [OUTPUTS[OUTPUTS.builtin_number(name)] for name in ["identity", *functions]]
-        pool = Pool.full([one.name for one in [ACTIVATIONS[SUM], ACTIVATIONS[PRODUCT], *outputs]])
+        records = [OUTPUTS[OUTPUTS.builtin_number(name)] for name in ["identity", *functions]]
+        pool = Pool.full([one.name for one in [ACTIVATIONS[SUM], ACTIVATIONS[PRODUCT], *records]])
         self._space = SearchSpace(len(units.columns), 1, 0, _MAX_HIDDEN, pool)
         self._sample, self._workers = sample, workers
         inputs, targets = units.apply(sample)
         weights = sample.roots**2 * (units.target[1] ** 2 / sample.total)
         rows = Dataset(inputs, targets[:, None], weights).tiles
-        self._rows = rows._replace(weights=rows.weights * weights.sum())
+        self._rows = rows._replace(weights=rows.weights * np.float32(weights.sum()))
         self._typical, self.floor = np.median(targets), _ROUNDOFF * float(weights @ targets**2)
         self._idle = [self._allocate() for _ in range(workers.count)]
         work, scratch = self._idle[0]
-        self._mutator = Mutator(
-            _outputs(functions), ODDS.cumsum() / ODDS.sum(), work, scratch.summary
-        )
-        bars, price = np.full(2 * max_size, WORST), 2 / sample.n
+        outputs, shares = _outputs(functions), ODDS.cumsum() / ODDS.sum()
+        self._mutator = Mutator(outputs, shares, work, scratch.summary, donors=scratch.backup)
+        bars, price = np.full(max_size + 1, WORST), 2 / sample.n
         self._effort = Effort(
             len(work.tiles), _STEPS, _TOLERANCE, price, self.floor, max_size, bars
         )
@@ -93,16 +95,11 @@ class Evolution:
             self._effort = self._draw_effort(run)
             return is_finished(run)
 
-        toolbox, archive = default_toolbox(), NicheArchive()
+        toolbox, archive = default_toolbox(), NicheArchive(_ELITE_COST_SHARE if start else 1)
         toolbox.register("population", lambda *_: Population([self._plainest(), *start]))
         parts = archive, [MutationEmitter(archive, self._mutator)]
         settings = Settings(self._space, _GENERATION, toolbox, rng, lambda *_: parts)
         return run_search(settings, Evaluator(self._fit, workers=self._workers), prepare)
-
-    def scores(self, run: Result) -> Errors:
-        """Return about what description length each network's formula has."""
-        errors, costs = run.errors.T
-        return np.asarray(self._sample.misfit(errors * self._sample.total) + _COST_LENGTH * costs)
 
     def _plainest(self) -> Population:
         """Return a constant, a line and a power law."""
@@ -115,13 +112,13 @@ class Evolution:
 
     def _draw_effort(self, run: Result) -> Effort:
         """Draw how many rows the next networks are fitted to, and how much their cost counts."""
-        rng, (errors, costs) = run.rng, run.errors.T
+        rng, (errors, sizes, _) = run.rng, run.errors.T
         n_tiles = 1 + (run.error > _NOISY) + 2 * (run.error > _VERY_NOISY)
         n_tiles = min(n_tiles << min(rng.geometric(1 - _DOUBLING) - 1, 8), len(self._rows.inputs))
         n_rows = min(WIDTH * n_tiles, self._sample.n)
         prices = np.log([_LEAST_PRICE / n_rows, max(_MOST_PRICE, 4 / n_rows)])
         bars = np.full_like(self._effort.bars, WORST)
-        np.minimum.at(bars, np.minimum(costs, len(bars) - 1).astype(int), errors)
+        np.minimum.at(bars, np.minimum(sizes, len(bars) - 1).astype(int), errors)
         bars = _NEAR_FRONT * np.minimum.accumulate(bars)
         return self._effort._replace(n_tiles=n_tiles, price=np.exp(rng.uniform(*prices)), bars=bars)
 
@@ -133,7 +130,7 @@ class Evolution:
         return work, Scratch(summary, genes, covariance, goals, np.zeros(_MAX_HIDDEN + 1, np.intp))
 
     def _fit(self, networks: Population) -> Errors:
-        scores, memory = np.empty((len(networks), 2)), self._idle.pop()
+        scores, memory = np.empty((len(networks), 3)), self._idle.pop()
         fit_networks(networks.genes, *memory, self._effort, scores)
         self._idle.append(memory)
         return scores

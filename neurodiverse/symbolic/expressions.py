@@ -129,25 +129,33 @@ def call(function: str, argument: Expression) -> Expression:
     return whole
 
 
-def evaluate(expression: Expression, inputs: Sequence[Any] | Mapping[int, Any] | np.ndarray) -> Any:
+def evaluate(
+    expression: Expression,
+    inputs: Sequence[Any] | Mapping[int, Any] | np.ndarray,
+    known: dict[int, Any] | None = None,
+) -> Any:
     """Compute an expression, given an array or a term for each of its variables.
 
     A constant gives a plain number. NumPy's warnings about the domain are the caller's to silence.
+    `known` gets the value of every part, by the part's `id`.
     """
     match expression:
         case Variable(index):
-            return inputs[index]
+            value = inputs[index]
         case Sum(terms, offset):
-            return sum(coefficient * evaluate(term, inputs) for term, coefficient in terms) + offset
+            value = sum(c * evaluate(term, inputs, known) for term, c in terms) + offset
         case Product(factors):
-            above, below = (
-                [_raised(evaluate(base, inputs), abs(w)) for base, w in factors if sign * w > 0]
-                for sign in (1, -1)
-            )
-            numerator = reduce(mul, above) if above else 1.0
-            return numerator / reduce(mul, below) if below else numerator
+            powers = [(_raised(evaluate(x, inputs, known), abs(w)), w < 0) for x, w in factors]
+            above = [power for power, divides in powers if not divides]
+            below = [power for power, divides in powers if divides]
+            value = reduce(mul, above) if above else 1.0
+            value = value / reduce(mul, below) if below else value
         case Call(function, argument):
-            return OUTPUTS[OUTPUTS.builtin_number(function)].value(evaluate(argument, inputs), 1.0)
+            record = OUTPUTS[OUTPUTS.builtin_number(function)]
+            value = record.value(evaluate(argument, inputs, known), 1.0)
+    if known is not None:
+        known[id(expression)] = value
+    return value
 
 
 def walk(expression: Expression) -> Iterator[Expression]:
@@ -159,6 +167,19 @@ def walk(expression: Expression) -> Iterator[Expression]:
                 yield from walk(part)
         case Call(_, argument):
             yield from walk(argument)
+
+
+def numbers(expression: Expression) -> Iterator[tuple[float, bool]]:
+    """Yield each offset, coefficient and exponent, even a 0 or a 1, and if it is an exponent."""
+    match expression:
+        case Sum(parts) | Product(parts):
+            if isinstance(expression, Sum):
+                yield expression.offset, False
+            for part, value in parts:
+                yield value, isinstance(expression, Product)
+                yield from numbers(part)
+        case Call(_, argument):
+            yield from numbers(argument)
 
 
 def variables(expression: Expression) -> list[int]:

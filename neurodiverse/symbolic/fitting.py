@@ -56,7 +56,7 @@ class Effort(NamedTuple):
     price: float  # the fall in log error that a unit of cost must bring
     floor: float  # the error that float32 leaves
     max_size: int
-    bars: Doubles  # by cost: the error below which a network is fitted to all rows
+    bars: Doubles  # by size: the error below which a network is fitted to all rows
 
 
 class Scratch(NamedTuple):
@@ -73,7 +73,7 @@ class Scratch(NamedTuple):
 def fit_networks(
     genes: Genes, work: Workspace, scratch: Scratch, effort: Effort, scores: Errors
 ) -> None:
-    """Fit and simplify networks in place. Each gets its error and cost, or infinity."""
+    """Fit and simplify networks in place. Each gets its error, size and cost, or infinity."""
     mode, n_tiles, summary = flush_denormals(), len(work.tiles), scratch.summary
     summarise(work, summary, 0, layout(own_genes(genes, 0))[0], n_tiles)
     for network in range(len(scores)):
@@ -87,12 +87,13 @@ def fit_networks(
         if size > effort.max_size:
             continue
         error = observe(genes, network, work, summary, n_tiles)
-        if effort.n_tiles < n_tiles and error < effort.bars[min(int(cost), len(effort.bars) - 1)]:
+        if effort.n_tiles < n_tiles and error < effort.bars[int(size)]:
             _fit(genes, network, work, scratch, effort, n_tiles, 4)
             error = observe(genes, network, work, summary, n_tiles)
         n_roots, n_poles = _count_faults(net, summary)
-        if not n_roots and (not n_poles or error < _POLE_ERROR):
-            scores[network, 0], scores[network, 1] = max(error, effort.floor), cost
+        if _is_finite(net) and not n_roots and (not n_poles or error < _POLE_ERROR):
+            scores[network, 0] = max(error, effort.floor)
+            scores[network, 1], scores[network, 2] = size, cost
     restore_denormals(mode)
 
 
@@ -142,6 +143,15 @@ def _append(work: Workspace, n: int, neuron: int, link: int, is_exponent: bool, 
     work.places[n, 0], work.places[n, 1] = neuron, link
     work.is_exponent[n], work.scales[n] = is_exponent, scale
     return n + 1
+
+
+@inline
+def _is_finite(net: Genes) -> bool:
+    """Look at every weight: after an overflow, links that are never run may hold NaN."""
+    total = 0.0
+    for weight in net.weight[layout(net)[1] :].flat:
+        total += float(weight)
+    return bool(np.isfinite(total))
 
 
 @helper

@@ -15,7 +15,9 @@ from neurodiverse.network.scaling import Doubles
 from neurodiverse.randomness import Stream, bell, below, log_uniform, uniform
 from neurodiverse.simd import WIDTH, flush_denormals, restore_denormals
 from neurodiverse.symbolic.wiring import (
+    EXP,
     IDENTITY,
+    LOG,
     PRODUCT,
     QUARTER_TURN,
     SUM,
@@ -28,15 +30,17 @@ from neurodiverse.symbolic.wiring import (
     observe,
     own_genes,
     reset,
+    scale_argument,
     summarise,
 )
 
 _TERM, _FACTOR, _LINK, _WRAP, _OUTPUT, _EXPONENT, _REMOVE, _REUSE, _RELEASE = range(9)
-ODDS = np.array([4, 4, 2, 2, 1, 1, 1.5, 0.7, 1])
+ODDS = np.array([4, 4, 2, 2, 1.5, 1, 1.5, 0.7, 1])
 
 _EXPONENTS = (1.0, 1.0, 1.0, 1.0, -1.0, -1.0, -1.0, 2.0, 2.0, -2.0)
 _OUTER_EXPONENTS = (1.0, 1.0, -1.0, -1.0, -1.0, 2.0, 0.5, -0.5, -2.0)
 _SLIGHT = 1e-4
+_GRAFTING, _NESTING = 0.2, 0.25  # the chances that a new part is copied, or has several neurons
 
 
 class Mutator(NamedTuple):
@@ -46,6 +50,7 @@ class Mutator(NamedTuple):
     shares: Doubles  # cumulative, of the kinds of change
     work: Workspace
     summary: Summary
+    donors: Genes  # networks whose parts may be copied
 
 
 @kernel
@@ -84,10 +89,12 @@ def _change(genes: Genes, network: int, mutator: Mutator, stream: Stream) -> Non
         _replace_link(genes, network, neuron, mutator, stream)
     elif kind == _WRAP or (kind == _OUTPUT and neuron == last and first >= 3):
         _wrap(genes, network, neuron, mutator, stream)
+    elif kind == _OUTPUT and net.output[neuron] != IDENTITY and uniform(stream) < 0.5:
+        _straighten(net, neuron, mutator.work)
     elif kind == _OUTPUT and neuron < last:
         net.output[neuron] = _draw_output(mutator, stream)
         if uniform(stream) < 0.6:
-            _calibrate(genes, network, neuron, mutator, stream)
+            _calibrate(genes, network, neuron, False, mutator, stream)
     elif kind == _EXPONENT and net.activation[neuron] == PRODUCT:
         source = (
             _pick_link(net, neuron, stream) if uniform(stream) < 0.6 else below(stream, n_inputs)
@@ -160,7 +167,7 @@ def _replace_link(
     net.bias[new] += _SLIGHT * summary.magnitude[source]
     if uniform(stream) < 0.4:
         net.output[new] = _draw_output(mutator, stream)
-        _calibrate(genes, network, new, mutator, stream)
+        _calibrate(genes, network, new, False, mutator, stream)
     if net.activation[neuron] == PRODUCT and uniform(stream) < 0.3:
         _set_exponent(net, neuron, link, summary, stream)
 
@@ -174,7 +181,7 @@ def _wrap(genes: Genes, network: int, neuron: int, mutator: Mutator, stream: Str
     link, is_call = layout(net)[0] + inner, uniform(stream) < 0.5
     if is_call:
         net.output[inner] = _draw_output(mutator, stream)
-        _calibrate(genes, network, inner, mutator, stream)
+        _calibrate(genes, network, inner, False, mutator, stream)
     else:
         # Taking the opposite power inside keeps the fit, if there is a single product.
         power = _OUTER_EXPONENTS[2 + below(stream, len(_OUTER_EXPONENTS) - 2)]
@@ -196,29 +203,87 @@ def _wrap(genes: Genes, network: int, neuron: int, mutator: Mutator, stream: Str
 def _new_neuron(
     genes: Genes, network: int, reader: int, is_factor: bool, mutator: Mutator, stream: Stream
 ) -> int:
-    """Put a random neuron before another, and summarise the network."""
+    """Put a new neuron just before another, with any that it reads. Summarise the network."""
     net, summary = own_genes(genes, network), mutator.summary
-    is_call = uniform(stream) < 0.45
-    is_sum = uniform(stream) < 0.35 * (is_call or is_factor)
-    new = insert_before(net, reader, SUM if is_sum else PRODUCT)
-    n_inputs, first, _ = layout(net)
-    for _ in range(1 + below(stream, 2) + below(stream, 2) + (uniform(stream) < 0.2)):
+    n_inputs, n_free, _ = layout(net)
+    new, output = reader - 1, _draw_output(mutator, stream) if uniform(stream) < 0.45 else IDENTITY
+    if uniform(stream) < _GRAFTING and _graft(net, reader, mutator.donors, stream):
+        observe(genes, network, mutator.work, summary, 1)
+        return new
+    is_call, is_nested = output != IDENTITY, n_free > 3 and uniform(stream) < _NESTING
+    is_peak = output == EXP and n_free > 3 and uniform(stream) < _NESTING
+    is_sum = uniform(stream) < 0.35 * (is_call or is_factor) + 0.7 * (is_nested and not is_call)
+    insert_before(net, reader, SUM if is_sum or is_peak else PRODUCT)
+    for _ in range(1 + below(stream, 3 - is_peak) + (uniform(stream) < 0.1)):
         source = below(stream, n_inputs)
-        if new > first and uniform(stream) < 0.1:
-            source = n_inputs + first + below(stream, new - first)
-        net.weight[new, source] = _sign(stream) if is_sum else _EXPONENTS[below(stream, 10)]
-    if is_call:
-        net.output[new] = _draw_output(mutator, stream)
-    if is_call or is_factor:
-        _calibrate(genes, network, new, mutator, stream)
+        if new >= n_free and uniform(stream) < 0.1:
+            source = n_inputs + n_free - 1 + below(stream, new + 1 - n_free)
+        exponent = _EXPONENTS[below(stream, len(_EXPONENTS))]
+        net.weight[new, source] = _sign(stream) if net.activation[new] == SUM else exponent
+    net.output[new] = output
+    if is_call or is_factor or is_nested:
+        _calibrate(genes, network, new, is_peak, mutator, stream)
     observe(genes, network, mutator.work, summary, 1)
     if uniform(stream) < 0.6:
         _open(net, new, summary, stream)
+    if is_peak:  # exp(-x**2)
+        net.output[new] = IDENTITY
+        _nest(net, reader, PRODUCT, 2.0)
+        net.gain[new], net.output[new] = -1, EXP
+    elif is_nested and is_call:  # as in exp(x) - 1
+        _nest(net, reader, SUM, 1.0)
+        net.bias[new] = _sign(stream)
+    if is_nested and not (is_factor or is_peak):  # as in (x - y)**2
+        _nest(net, reader, PRODUCT, -1.0 if uniform(stream) < 0.25 + 0.5 * is_call else 2.0)
+    observe(genes, network, mutator.work, summary, 1)
     return new
 
 
 @helper
-def _calibrate(genes: Genes, network: int, neuron: int, mutator: Mutator, stream: Stream) -> None:
+def _nest(net: Genes, reader: int, activation: int, weight: float) -> None:
+    """Put a neuron just before another, and let it read the one that was there."""
+    new = insert_before(net, reader, activation)
+    net.weight[new, layout(net)[0] + new - 1] = weight
+
+
+@helper
+def _graft(net: Genes, reader: int, donors: Genes, stream: Stream) -> bool:
+    """Copy a part of another network to just before a neuron, if there is room."""
+    donor = own_genes(donors, below(stream, len(donors.gain)))
+    n_inputs, first, last = layout(donor)
+    root = first + below(stream, last + 1 - first)
+    needed, n = 1 << root, 0  # a bit for each neuron
+    for neuron in range(root, first - 1, -1):
+        if needed >> neuron & 1:
+            n += 1
+            for slot in range(first, neuron):
+                needed |= (donor.weight[neuron, n_inputs + slot] != 0) << slot
+    if n >= layout(net)[1]:
+        return False
+    for _ in range(n):
+        insert_before(net, reader, SUM)
+    to = reader - n
+    for neuron in range(first, root + 1):
+        if needed >> neuron & 1:
+            net.activation[to], net.output[to] = donor.activation[neuron], donor.output[neuron]
+            net.gain[to], net.bias[to], link = (
+                donor.gain[neuron],
+                donor.bias[neuron],
+                n_inputs + reader - n,
+            )
+            for source in range(n_inputs + neuron):
+                if source < n_inputs:
+                    net.weight[to, source] = donor.weight[neuron, source]
+                elif needed >> (source - n_inputs) & 1:
+                    net.weight[to, link], link = donor.weight[neuron, source], link + 1
+            to += 1
+    return True
+
+
+@helper
+def _calibrate(
+    genes: Genes, network: int, neuron: int, is_centred: bool, mutator: Mutator, stream: Stream
+) -> None:
     """Draw the scale and shift of a neuron's argument, to suit the values that it takes."""
     net, work = own_genes(genes, network), mutator.work
     observe(genes, network, work, mutator.summary, 1)
@@ -226,7 +291,7 @@ def _calibrate(genes: Genes, network: int, neuron: int, mutator: Mutator, stream
     one, spread, most = float(values[below(stream, WIDTH)]), 0.0, 0.0
     for value in values:
         spread, most = spread + abs(value - one) / WIDTH, max(most, abs(value))
-    mode, gain, bias = uniform(stream), 1.0, 0.0
+    mode, gain, bias = 1.0 if is_centred else uniform(stream), 1.0, 0.0
     if is_periodic(net, neuron):
         bias = QUARTER_TURN * below(stream, 2)
         if mode < 0.6:
@@ -238,6 +303,8 @@ def _calibrate(genes: Genes, network: int, neuron: int, mutator: Mutator, stream
             gain = -uniform(stream) / most
         elif mode < 0.55:
             gain, bias = 1.0, -one
+    elif net.output[neuron] == LOG and mode < 0.5:
+        gain, bias = log_uniform(stream, 0.5, 100.0) / most, 1.0
     elif mode < 0.15:
         gain = _sign(stream)
     elif mode < 0.7:
@@ -251,6 +318,19 @@ def _calibrate(genes: Genes, network: int, neuron: int, mutator: Mutator, stream
     else:
         net.gain[neuron] = gain
     net.bias[neuron] = bias
+
+
+@helper
+def _straighten(net: Genes, neuron: int, work: Workspace) -> None:
+    """Replace a neuron's output function by the line that fits its last values."""
+    at = layout(net)[0] + neuron
+    activations, values = work.tiles[0, at + len(net.gain)], work.tiles[0, at]
+    mean, mean_value, covariance, variance = activations.mean(), values.mean(), 0.0, 0.0
+    for lane in range(WIDTH):
+        covariance += (activations[lane] - mean) * (values[lane] - mean_value)
+        variance += (activations[lane] - mean) ** 2
+    scale_argument(net, neuron, covariance / (variance * net.gain[neuron]))
+    net.output[neuron], net.bias[neuron] = IDENTITY, mean_value - mean * covariance / variance
 
 
 @helper

@@ -82,13 +82,11 @@ def _family_length(expression: Expression, n_inputs: int) -> float:
     if (highest := degree(expression)) is not None:
         coefficients = [c for _, c in total.terms] + [total.offset] * (total.offset != 0)
         monomials = len(total.terms) * term_length(n_inputs, highest)
-        return highest + monomials + sum(map(_known_length, coefficients))
-    length = _length(expression, math.log(n_inputs))
-    if len(total.terms) == 1 and not total.offset:
-        bases = [base for base, _ in factors_of(total.terms[0][0])]
-        if all(isinstance(base, Variable) for base in bases):
-            return length - _ROOT_LENGTH * any(w % 1 for _, w in factors_of(total.terms[0][0]))
-    return length + _GENERAL_LENGTH
+        return highest - 1 + monomials + sum(map(_known_length, coefficients))
+    factors = factors_of(total.terms[0][0])
+    is_power_law = len(total.terms) == 1 and all(isinstance(x, Variable) for x, _ in factors)
+    is_general = not is_power_law or total.offset != 0
+    return _length(expression, math.log(n_inputs)) + _GENERAL_LENGTH * is_general
 
 
 def _known_length(value: float, is_exponent: bool = False) -> float:

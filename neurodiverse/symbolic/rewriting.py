@@ -6,7 +6,6 @@ from itertools import count
 
 import numpy as np
 
-from neurodiverse.symbolic.constants import numbers
 from neurodiverse.symbolic.expressions import (
     Call,
     Expression,
@@ -19,6 +18,7 @@ from neurodiverse.symbolic.expressions import (
     degree,
     factors_of,
     multiply,
+    numbers,
     size,
     walk,
 )

@@ -14,8 +14,8 @@ import numpy as np
 from scipy.linalg import qr
 
 from neurodiverse.network.scaling import Doubles
-from neurodiverse.symbolic.constants import Parameters, numbers
-from neurodiverse.symbolic.expressions import Expression, variables
+from neurodiverse.symbolic.constants import Parameters
+from neurodiverse.symbolic.expressions import Expression, numbers, variables
 from neurodiverse.symbolic.prior import (
     FITTED_LENGTH,
     MOST_DIGITS,
@@ -28,7 +28,7 @@ from neurodiverse.symbolic.tidying import tidy
 
 _TERM_LENGTH = 4.0  # about what a formula's structure saves when a number becomes 0
 _WIDEST = 10.0  # the standard error, in its own size, of a number that the data say nothing about
-_ROUNDS = 5
+_ROUNDS = 3
 
 
 class Finished(NamedTuple):
@@ -121,7 +121,7 @@ def _shortened(fit: _Fit) -> Expression:
     steps = fit.units / np.maximum(np.linalg.norm(fit.factor[:, :-1], axis=0), 10)
     start = fit.parameters.start
     digits = np.clip(np.floor(np.log10(start)) - np.floor(np.log10(steps)) + 1, 2, 17)
-    return fit.parameters.expression(np.array([*map(_with_digits, start, digits, strict=False)]))
+    return fit.parameters.expression(np.array([*map(_with_digits, start, digits, strict=True)]))
 
 
 def _offers(value: float, is_exponent: bool) -> tuple[Doubles, Doubles]:

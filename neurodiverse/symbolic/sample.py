@@ -1,10 +1,14 @@
 """The rows that formulas are fitted to, and how likely a formula makes them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import expit
+from scipy.stats import rankdata
 
 from neurodiverse.network import Indices
 from neurodiverse.network.marquardt import residuals
@@ -16,6 +20,7 @@ MAX_ROWS = 10_000
 _ROUNDOFF = 1e-13  # of a target in float64, after a formula's worth of operations
 _NU, _OUTLIER_LENGTH = 4, 2.0  # the degrees of freedom of Student's t, and the price of taking it
 _STUDENT_CONSTANT = np.log(8 / 3) - np.log(2 * np.pi * np.e) / 2  # beside a normal distribution's
+_NEIGHBOUR_ROWS, _PATTERN = 2000, 4.0  # the second is in standard errors
 _MOST_PROPORTIONAL = 0.25  # larger relative errors are a misfit, not the noise of a measurement
 
 
@@ -124,6 +129,16 @@ class Sample:
         """Estimate the standard deviation of the residuals."""
         variance = max(squares, self.floor) / max(self.n - n_parameters, 1)
         return 1.0 if self.is_logit else float(np.sqrt(variance))
+
+    def has_pattern(self, values: Doubles, columns: Sequence[int]) -> bool:
+        """Tell whether the residuals of some predictions are alike among the nearest rows."""
+        points = self.columns[columns, :_NEIGHBOUR_ROWS].T
+        residuals = ((expit(values) if self.is_logit else values) - self.targets)[: len(points)]
+        points, rows = points / (points.std(axis=0) + 1e-300), np.arange(len(points))
+        first, second = KDTree(points).query(points, k=2)[1].T
+        ranks = rankdata(residuals) - (len(rows) + 1) / 2
+        agreement = ranks @ ranks[np.where(first == rows, second, first)]
+        return bool(agreement > _PATTERN * (ranks @ ranks) / np.sqrt(len(rows)))
 
     def take(self, rows: Indices) -> Self:
         """Return some of the rows."""

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from neurodiverse.network.scaling import Doubles
+from neurodiverse.symbolic.expressions import Expression, variables
 from neurodiverse.symbolic.sample import Sample
 
 MAX_INPUTS = 12
@@ -25,13 +26,14 @@ class Screen:
             bends = _standard(ranks**2 - ranks * np.mean(ranks**3, axis=1, keepdims=True))
             self._shapes = np.stack([ranks, bends, _standard(np.sin(2.6 * ranks))], axis=1)
 
-    def choose(self, values: Doubles, used: Sequence[int], before: Sequence[int]) -> list[int]:
-        """Return the columns to read, given a formula's values and the columns that it uses.
+    def choose(self, formula: Expression, before: Sequence[int]) -> list[int]:
+        """Return the columns to read, given the best formula so far.
 
         Those that were read `before` keep their positions.
         """
         if not self.is_needed:
             return self.varying
+        values, used = self._sample.values(formula), variables(formula)
         errors, values = self._sample.residuals(values)[0][:_SCREENED_ROWS], values[:_SCREENED_ROWS]
         # A factor changes the errors' size, or their slope by the values, but maybe not their mean.
         views = np.array([errors, np.abs(errors), errors * values])
@@ -44,6 +46,7 @@ class Screen:
             strengths = np.sum((self._shapes @ views.T) ** 2, axis=1).max(axis=1)
             strengths[chosen] = -1
             chosen.append(int(strengths.argmax()))
+            views = np.r_[views, views[:1] * self._shapes[chosen[-1], 0]]  # to find its partners
         columns = [self.varying[i] for i in chosen]
         new = iter(column for column in columns if column not in before)
         return [old if old in columns else next(new) for old in before] or columns

@@ -6,6 +6,7 @@ another structure. Its best networks then join the elite, which evolves further.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from neurodiverse.network.scaling import Doubles
 from neurodiverse.parallel import SERIAL_BLAS, Workers
 from neurodiverse.symbolic.candidates import Candidates, Formula
 from neurodiverse.symbolic.evolution import Evolution
-from neurodiverse.symbolic.expressions import constant, size, variables
+from neurodiverse.symbolic.expressions import Expression, constant
 from neurodiverse.symbolic.regressions import polynomials, power_laws
 from neurodiverse.symbolic.sample import Sample
 from neurodiverse.symbolic.screening import Screen
@@ -31,17 +32,22 @@ MAX_SIZE = 80
 """The default limit, which only a polynomial that is the best formula may pass."""
 
 _GENERATIONS = 600
+_PATIENCE, _LONG = 10, 300  # generations without a gain; the second if the errors are not noise
 _ROWS = 1024  # that a run sees
-_TEMPERED = 0.7  # the share of the fresh runs that weigh large targets down
+_COST_LENGTH = 1.6  # about the description length of a unit of cost
+_CLEAR, _FAR = 2.5, 20.0  # differences of description lengths
+_CLOSE, _NEARLY_EXACT = 1e-6, 1e-10  # errors
+
+# Of fresh runs.
+_TEMPERED, _FEW_FUNCTIONS = 0.7, 0.5  # the shares that temper the targets, and draw two functions
+_FRESH_SIZES = 14, 50
+_FRESH_GAIN = 0.05  # for each row: a run that gains less has settled on its structure
+_FRESH_PATIENCE = 10
 _MIGRANTS = 40
-_FINALISTS = 6
-_CLEAR, _FAR = 2.0, 20.0  # differences of scores
-_FRESH_GAIN = 0.05  # for each row: a fresh run that gains less has settled on its structure
-# Generations without a gain that end a fresh run, the elite's run, and the search.
-_FRESH_PATIENCE, _ELITE_PATIENCE, _PATIENCE = 10, 6, 20
-_PATIENCE_PER_NODE = 6  # a large formula is likely to be an approximation
+
 _GRACE = 0.4  # generations for each unit of cost, to shorten a formula that fits exactly
-_LEAST_STEP = 0.015  # the fall in error from one formula on the front to the next
+_FINALISTS = 6
+_STEPS = 0.015, 0.15  # the least fall in error along the front; more if rows or time are short
 
 
 def find_formulas(
@@ -105,12 +111,44 @@ class _Budget:
 
     @property
     def share(self) -> float:
-        seconds = CLOCK.now() - self.start
-        return max(self.n_generations / (_GENERATIONS * self.effort), seconds / self.max_time)
+        return max(self.n_generations / (_GENERATIONS * self.effort), self.time_share)
+
+    @property
+    def time_share(self) -> float:
+        return (CLOCK.now() - self.start) / self.max_time
 
     def spend(self) -> None:
         self.n_generations += 1
         self.report(min(self.share, 1))
+
+
+@dataclass
+class _Record:
+    """The least score so far, and the generation that brought it."""
+
+    score: float = np.inf
+    generation: int = 0
+
+    def age(self, score: float, gain: float, generation: int) -> int:
+        """Note a score, and return for how many generations the record has stood."""
+        if score < self.score - gain:
+            self.score, self.generation = score, generation
+        return generation - self.generation
+
+
+class _Outcome(NamedTuple):
+    """A run, with about the description length of each of its networks."""
+
+    run: Result
+    scores: Errors
+    units: Units
+
+    @property
+    def best(self) -> int:
+        return int(self.scores.argmin())
+
+    def expression(self, network: int) -> Expression:
+        return self.units.expression(self.run.population.genes, network)
 
 
 @dataclass
@@ -126,69 +164,100 @@ class _Search:
     def run(self) -> None:
         """Fill the candidates, until one is exact, or the best has long stayed the same."""
         sample, candidates, budget = self.sample, self.candidates, self.budget
-        screen, elite, columns = Screen(sample), list[Population](), list[int]()
-        least, improved_at = np.inf, 0
-        while True:
-            best = candidates.best
-            columns = screen.choose(sample.values(best[0]), variables(best[0]), columns)
-            for law in [] if elite else power_laws(sample, columns):
-                candidates.contend(law)
-                if candidates.is_exact:
-                    return None
-            units = Units.choose(sample, columns)
-            is_tempered = not elite or self.rng.random() < _TEMPERED
-            run, scores = self._evolve(sample.tempered() if is_tempered else sample, units, [])
-            start = [*elite, run.population.take(scores.argsort()[:_MIGRANTS]), run.front]
-            run, scores = self._evolve(candidates.believed, units, start)
-            if scores.min() < least - _CLEAR or len(sample.targets) > _ROWS:
-                least = scores.min()
-                candidates.contend(units.expression(run.population.genes, int(scores.argmin())))
-            if not elite:
-                for polynomial in polynomials(sample, columns, candidates.best.score + _FAR):
-                    candidates.contend(polynomial)
-            elite = [run.population]
-            if candidates.best.score < best.score - _CLEAR:
-                improved_at = budget.n_generations
-            patience = _PATIENCE + _PATIENCE_PER_NODE * size(candidates.best.expression)
-            is_stalled = budget.n_generations - improved_at > budget.effort * patience
-            if candidates.is_exact or is_stalled or budget.share >= 1:
-                return self._harvest(run, scores, units)
+        screen, record = Screen(sample), _Record()
+        columns = screen.choose(candidates.best.expression, [])
+        candidates.contend(*power_laws(sample, columns))
+        if candidates.is_exact:
+            return
+        fresh = self._first_run(Units.choose(sample, columns))
+        elite = self._elite_run(fresh, fresh)
+        candidates.contend(*polynomials(sample, columns, candidates.best.score + _FAR))
+        while not candidates.is_exact and budget.share < 1:
+            champion, believed = elite.expression(elite.best), candidates.believed
+            values, (_, nodes, cost) = sample.values(champion), elite.run.errors[elite.best]
+            # Runs may see different rows, so they are compared on all.
+            score = _scores(believed, believed.sum_of_squares(values) / believed.total, cost)
+            age = record.age(float(score), _CLEAR, budget.n_generations)
+            # A large formula with many fitted numbers is likely to be an approximation.
+            patience = budget.effort * (_PATIENCE + 2 * nodes + 6 * (cost - nodes))
+            if age > patience and not (
+                age < _LONG * budget.effort and sample.has_pattern(values, columns)
+            ):
+                break
+            columns = screen.choose(champion, columns)
+            elite = self._elite_run(elite, self._fresh_run(Units.choose(sample, columns), elite))
+        self._harvest(elite)
+
+    def _first_run(self, units: Units) -> _Outcome:
+        return self._evolve(self.sample.tempered(), units, self.functions, self.max_size)
+
+    def _fresh_run(self, units: Units, elite: _Outcome) -> _Outcome:
+        """Evolve under random limits, which keep a run from settling on the same approximation."""
+        rng, functions = self.rng, self.functions
+        sample = self.sample.tempered() if rng.random() < _TEMPERED else self.sample
+        max_size = min(self._size_limit(elite), round(np.exp(rng.uniform(*np.log(_FRESH_SIZES)))))
+        if functions and rng.random() < _FEW_FUNCTIONS:
+            functions = rng.choice(functions, 2).tolist()
+        return self._evolve(sample, units, functions, max_size)
+
+    def _elite_run(self, elite: _Outcome, fresh: _Outcome) -> _Outcome:
+        """Evolve the elite and the best of a fresh run. Finish a champion that is far ahead."""
+        migrants = fresh.run.population.take(fresh.scores.argsort()[:_MIGRANTS])
+        start = [elite.run.population, migrants, fresh.run.front]
+        error, nodes, _ = elite.run.errors[elite.best]
+        patience = 3 + nodes / 3 * (error > _CLOSE)  # what is closer needs another structure
+        sample, limit = self.candidates.believed, self._size_limit(elite)
+        outcome = self._evolve(sample, fresh.units, self.functions, limit, start, patience)
+        if outcome.run.errors[outcome.best, 0] < self.candidates.best.error / 3 or elite is fresh:
+            self.candidates.contend(outcome.expression(outcome.best))
+        return outcome
+
+    def _size_limit(self, elite: _Outcome) -> int:
+        """Leave room to grow, but not to spend the time on fitting noise."""
+        return min(self.max_size, int(1.5 * elite.run.errors[elite.best, 1]) + 20)
 
     def _evolve(
-        self, sample: Sample, units: Units, start: list[Population]
-    ) -> tuple[Result, Errors]:
-        """Evolve on some of the rows until the score stalls. Return the run and its scores."""
-        rows = self.rng.permutation(len(sample.targets))[:_ROWS]
-        evolution = Evolution(sample.take(rows), units, self.functions, self.max_size, self.workers)
-        gain = _CLEAR if start else max(_CLEAR, _FRESH_GAIN * len(rows))
-        least, improved_at = np.inf, 0
+        self,
+        sample: Sample,
+        units: Units,
+        functions: Sequence[str],
+        max_size: int,
+        start: Sequence[Population] = (),
+        patience: float = _FRESH_PATIENCE,
+    ) -> _Outcome:
+        """Evolve on some of the rows, until the score has not fallen for some generations."""
+        sample = sample.take(self.rng.permutation(len(sample.targets))[:_ROWS])
+        evolution, record = Evolution(sample, units, functions, max_size, self.workers), _Record()
+        gain = _CLEAR if start else max(_CLEAR, _FRESH_GAIN * sample.n)
 
         def is_finished(run: Result) -> bool:
-            nonlocal least, improved_at
             self.budget.spend()
-            score, is_exact = evolution.scores(run).min(), run.error <= evolution.floor
-            if score < least - (0 if is_exact else gain):
-                least, improved_at = score, run.generation
-            patience: float = _ELITE_PATIENCE if start else _FRESH_PATIENCE
-            if is_exact:
-                patience = _GRACE * run.errors[0, 1] * (not start)
-            return self.budget.share >= 1 or run.generation - improved_at >= patience
+            errors, _, costs = run.errors.T
+            score, is_exact = _scores(sample, errors, costs).min(), errors[0] <= evolution.floor
+            wait = _GRACE * costs[0] * (not start) if is_exact else patience
+            age = record.age(score, gain * (not is_exact), run.generation)
+            return bool(age >= wait or self.budget.share >= 1)
 
         run = evolution.run(start, self.rng, is_finished)
-        return run, evolution.scores(run)
+        outcome = _Outcome(run, _scores(sample, run.errors[:, 0], run.errors[:, 2]), units)
+        if run.error < _NEARLY_EXACT and not self.candidates.is_exact:  # float32 cannot tell
+            self.candidates.contend(outcome.expression(outcome.best))
+        return outcome
 
-    def _harvest(self, run: Result, scores: Errors, units: Units) -> None:
+    def _harvest(self, elite: _Outcome) -> None:
         """Finish the networks with the best scores, and those with the least error for a size."""
-        errors, costs = run.errors.T
-        finalists = [i for i in scores.argsort()[:_FINALISTS] if scores[i] < scores.min() + _FAR]
-        ranks = np.sum((errors < errors[:, None]) & (costs <= costs[:, None]), axis=1)
-        near = dict.fromkeys([*finalists, *np.flatnonzero(ranks <= 3)])
-        expressions = {i: units.expression(run.population.genes, i) for i in near}
-        for i in finalists:
-            self.candidates.contend(expressions[i])
-        least, step = 1.0, max(_LEAST_STEP, min(4 / self.sample.n, 0.1))
-        for i in sorted(near, key=lambda i: (size(expressions[i]), errors[i])):
+        scores, (errors, sizes, _) = elite.scores, elite.run.errors.T
+        is_late = self.budget.time_share >= 1
+        ranked = scores.argsort()[: 1 if is_late else _FINALISTS]
+        finalists = [i for i in ranked if scores[i] < scores.min() + _FAR]
+        self.candidates.contend(*map(elite.expression, finalists))
+        least, step = 1.0, np.clip(is_late + 4 / self.sample.n, *_STEPS)
+        for i in np.lexsort((errors, sizes)):
             if errors[i] < least * (1 - step):
                 least = errors[i]
                 if i not in finalists:
-                    self.candidates.add(expressions[i])
+                    self.candidates.add(elite.expression(i))
+
+
+def _scores(sample: Sample, errors: Errors | float, costs: Errors | float) -> Errors:
+    return np.asarray(sample.misfit(errors * sample.total) + _COST_LENGTH * costs)

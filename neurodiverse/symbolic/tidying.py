@@ -1,7 +1,7 @@
 """Bringing a formula to the form that a person would write, in which no number is redundant."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from neurodiverse.symbolic.expressions import (
     as_sum,
     call,
     divided,
+    evaluate,
     multiply,
+    variables,
 )
 
 _WAVES = "sine", "cosine"
@@ -34,6 +36,22 @@ def tidy(expression: Expression, functions: Sequence[str]) -> Expression:
             return _tidy_product([(tidy(base, functions), w) for base, w in factors if w])
         case Call(function, argument):
             return _tidy_call(function, tidy(argument, functions), functions)
+
+
+def linear_in_flags(expression: Expression, flags: Collection[int]) -> Expression:
+    """Replace each function of a column of 0s and 1s by the line through its two values."""
+    if len(read := variables(expression)) == 1 and read[0] in flags:
+        off, on = evaluate(expression, {read[0]: np.array([0.0, 1.0])})
+        return add([(Variable(read[0]), on - off)], off)
+    match expression:
+        case Sum(terms, offset):
+            return add([(linear_in_flags(term, flags), c) for term, c in terms], offset)
+        case Product(factors):
+            plain = {Variable(i) for i in flags}
+            return multiply((linear_in_flags(x, flags), 1 if x in plain else w) for x, w in factors)
+        case Call(function, argument):
+            return call(function, linear_in_flags(argument, flags))
+    return expression
 
 
 def _tidy_sum(expression: Expression) -> Expression:

@@ -214,7 +214,7 @@ def _move(net: Genes, to: int, neuron: int) -> None:
 
 
 @helper
-def _scale(net: Genes, neuron: int, factor: float) -> None:
+def scale_argument(net: Genes, neuron: int, factor: float) -> None:
     """Multiply the argument of a neuron's output function."""
     net.bias[neuron] *= factor
     if net.activation[neuron] == PRODUCT:
@@ -251,7 +251,7 @@ def _merge(net: Genes, reader: int, slot: int, mean: float) -> None:
         for source in range(link):
             weights[source] += weight * ((own[source] != 0) if is_sum else own[source])
     elif is_product and net.output[slot] == EXP and _count_readers(net, link) == 1:
-        _scale(net, slot, weight)
+        scale_argument(net, slot, weight)
         weights[link] = 1
 
 
@@ -273,7 +273,7 @@ def _unwrap(net: Genes, neuron: int) -> None:
         factor, bias, output = weights[source], net.bias[neuron], net.output[neuron]
         copy_neuron(net, neuron, slot)
         net.weight[slot, :] = 0
-        _scale(net, neuron, factor)
+        scale_argument(net, neuron, factor)
         net.bias[neuron] += bias
         net.output[neuron] = output
 
