@@ -31,7 +31,7 @@ FUNCTIONS = ("sine", "cosine", "exp", "log", "tanh", "arcsine", "absolute")
 MAX_SIZE = 80
 """The default limit, which only a polynomial that is the best formula may pass."""
 
-_GENERATIONS = 600
+_GENERATIONS, _USUAL_SIZE = 600, 20
 _PATIENCE, _LONG = 10, 300  # generations without a gain; the second if the errors are not noise
 _ROWS = 1024  # that a run sees
 _COST_LENGTH = 1.6  # about the description length of a unit of cost
@@ -106,7 +106,7 @@ class _Budget:
     effort: float
     max_time: float
     report: Callable[[float], None]
-    n_generations: int = 0
+    n_generations: float = 0
     start: float = field(default_factory=CLOCK.now)
 
     @property
@@ -117,8 +117,9 @@ class _Budget:
     def time_share(self) -> float:
         return (CLOCK.now() - self.start) / self.max_time
 
-    def spend(self) -> None:
-        self.n_generations += 1
+    def spend(self, mean_size: float) -> None:
+        """Count a generation, as more than one if its networks are large and so slow."""
+        self.n_generations += max(1, mean_size / _USUAL_SIZE)
         self.report(min(self.share, 1))
 
 
@@ -127,9 +128,9 @@ class _Record:
     """The least score so far, and the generation that brought it."""
 
     score: float = np.inf
-    generation: int = 0
+    generation: float = 0
 
-    def age(self, score: float, gain: float, generation: int) -> int:
+    def age(self, score: float, gain: float, generation: float) -> float:
         """Note a score, and return for how many generations the record has stood."""
         if score < self.score - gain:
             self.score, self.generation = score, generation
@@ -231,8 +232,8 @@ class _Search:
         gain = _CLEAR if start else max(_CLEAR, _FRESH_GAIN * sample.n)
 
         def is_finished(run: Result) -> bool:
-            self.budget.spend()
-            errors, _, costs = run.errors.T
+            errors, sizes, costs = run.errors.T
+            self.budget.spend(sizes.mean())
             score, is_exact = _scores(sample, errors, costs).min(), errors[0] <= evolution.floor
             wait = _GRACE * costs[0] * (not start) if is_exact else patience
             age = record.age(score, gain * (not is_exact), run.generation)
