@@ -14,6 +14,7 @@ nav:
   - Tutorial: tutorial.md
   - Fit a table:
       - estimators.md
+      - laws.md
       - small.md
   - Run the search:
       - evolve.md
@@ -35,6 +36,7 @@ nav:
       - method.md
   - Benchmarks:
       - accuracy.md
+      - formula-benchmark.md
       - search-benchmark.md
       - speed.md
       - study.md

@@ -13,7 +13,7 @@ from neurodiverse.symbolic.rewriting import shortest
 from neurodiverse.symbolic.rounding import finish
 from neurodiverse.symbolic.sample import Sample
 from neurodiverse.symbolic.search import FUNCTIONS
-from neurodiverse.symbolic.tidying import linear_in_flags, tidy
+from neurodiverse.symbolic.tidying import joined_roots, linear_in_flags, tidy
 from tests.formulas import ABC, EXPRESSIONS, A, B, C, holding, plus, times
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -57,12 +57,18 @@ def test_tidying_and_rewriting_keep_the_values(expression):
         (times(1, C, plus(times(1, A, B, (C, -1)), B)), "b*(a + c)"),
         (times(1, A, (plus(times(1, (B, 2), (A, -2)), offset=1), 0.5)), "sqrt(a**2 + b**2)"),
         (times(1, (call("absolute", times(1, (A, 4))), 0.25)), "a"),
+        (call("tanh", plus(times(1, A, plus(A, offset=-6)), offset=9)), "tanh((a - 3)**2)"),
         (plus(times(3, (A, 2)), times(2, A)), "3*a**2 + 2*a"),
         (plus(times(2.6, (A, 1.5)), times(1.5, B)), "2.6*a**(3/2) + 1.5*b"),
     ],
 )
 def test_formulas_take_the_form_that_a_person_would_write(expression, expected):
     assert text(shortest(tidy(expression, FUNCTIONS), PLAIN, FUNCTIONS)) == expected
+
+
+def test_roots_share_one_sign():
+    assert text(joined_roots(times(1, (A, 0.5), (B, -0.5), C))) == "c*sqrt(a/b)"
+    assert text(joined_roots(times(1, (A, -0.5), (B, -0.5)))) == "1/sqrt(a*b)"
 
 
 def test_a_function_of_a_flag_is_a_line():

@@ -10,7 +10,7 @@ from neurodiverse.symbolic.expressions import Expression, constant, evaluate, si
 from neurodiverse.symbolic.rewriting import shortest
 from neurodiverse.symbolic.rounding import finish
 from neurodiverse.symbolic.sample import Sample
-from neurodiverse.symbolic.tidying import linear_in_flags
+from neurodiverse.symbolic.tidying import joined_roots, linear_in_flags
 
 _PROPORTIONAL_LENGTH = 3.0  # noise is additive unless the data say otherwise
 _WORTH_A_FIT = 10.0  # how much less likely proportional noise may be before it is fitted for
@@ -70,10 +70,11 @@ class Candidates:
 
     def front(self, max_size: int) -> list[Formula]:
         """Return the best formula, and those up to a size that no smaller one beats."""
-        best, front = self._rewritten_best(), self._formulas[:1]
+        best, *others = (self._joined(one) for one in [self._rewritten_best(), *self._formulas])
+        front = others[:1]
         own = size(best.expression)
         for one in sorted(
-            dict.fromkeys([best, *self._formulas]), key=lambda one: (size(one[0]), one.error)
+            dict.fromkeys([best, *others]), key=lambda one: (size(one[0]), one.error)
         ):
             is_smaller = size(one.expression) < own and self._beats(best, one)
             is_larger = own < size(one.expression) <= max_size
@@ -91,6 +92,10 @@ class Candidates:
             return None
         own, others = (one.misfit(one.sum_of_squares(values)) for one in (plain, other))
         return other if others < own + _WORTH_A_FIT else None
+
+    def _joined(self, formula: Formula) -> Formula:
+        form = joined_roots(formula.expression)
+        return formula._replace(expression=form) if size(form) <= self._max_size else formula
 
     def _beats(self, one: Formula, other: Formula) -> bool:
         return (1 + _SAME) * one.error + self._roundoff < other.error

@@ -66,9 +66,10 @@ def _length(expression: Expression) -> float:
 
 
 def _rewritten(expression: Expression) -> Iterator[Expression]:
-    """Yield what one step of multiplying out or factoring gives, at any depth."""
+    """Yield what multiplying out, factoring or completing a square gives, at any depth."""
     if (expanded := _expanded(expression)) != expression:
         yield expanded
+    yield from _completed_squares(as_sum(expanded))
     match expression:
         case Sum(terms, offset):
             yield from _factored(expression)
@@ -84,6 +85,15 @@ def _rewritten(expression: Expression) -> Iterator[Expression]:
             if function == "absolute":
                 yield from (argument, add([(argument, -1)]))
             yield from (call(function, form) for form in _rewritten(argument))
+
+
+def _completed_squares(total: Sum) -> Iterator[Expression]:
+    coefficients = dict(total.terms)
+    for term, b in total.terms:
+        if a := coefficients.get(square := multiply([(term, 2)])):
+            others = [(one, c) for one, c in total.terms if one not in (term, square)]
+            completed = multiply([(add([(term, 1)], b / (2 * a)), 2)])
+            yield add([*others, (completed, a)], total.offset - b**2 / (4 * a))
 
 
 def _factored(total: Sum) -> Iterator[Expression]:

@@ -54,6 +54,24 @@ def linear_in_flags(expression: Expression, flags: Collection[int]) -> Expressio
     return expression
 
 
+def joined_roots(expression: Expression) -> Expression:
+    """Write ``sqrt(x)/sqrt(y)`` as ``sqrt(x/y)``, wherever it occurs."""
+    match expression:
+        case Sum(terms, offset):
+            return add([(joined_roots(term), c) for term, c in terms], offset)
+        case Product(factors):
+            parts = [(joined_roots(base), w) for base, w in factors]
+            roots = [(base, w) for base, w in parts if abs(w) == 0.5]
+            if len(roots) > 1:
+                power = max(w for _, w in roots)
+                parts = [one for one in parts if one not in roots]
+                parts.append((multiply((base, w / power) for base, w in roots), power))
+            return multiply(parts)
+        case Call(function, argument):
+            return call(function, joined_roots(argument))
+    return expression
+
+
 def _tidy_sum(expression: Expression) -> Expression:
     """Move the scales of logarithms into the offset, and minus signs into differences."""
     terms, offset = [], as_sum(expression).offset
