@@ -73,7 +73,11 @@ def test_roots_share_one_sign():
 
 def test_a_function_of_a_flag_is_a_line():
     expression = plus(times(1, (A, 2), B), call("exp", times(np.log(2), A)))
-    assert text(linear_in_flags(expression, [0])) == "a*b + a + 1"
+    flags = dict(enumerate(np.eye(3)[:2]))
+    assert text(linear_in_flags(expression, {0: flags[0]})) == "a*b + a + 1"
+    assert (
+        text(linear_in_flags(times(1, C, (plus(A, B, offset=1), 2)), flags)) == "c*(3*a + 3*b + 1)"
+    )
 
 
 def test_only_residuals_that_are_not_noise_have_a_pattern():
@@ -132,14 +136,22 @@ def test_the_simple_numbers_are_about_a_probability_distribution(is_exponent):
     assert 0.2 < np.exp(-np.array([*simple_numbers(is_exponent).values()])).sum() < 3
 
 
-def test_the_misfit_is_a_negative_log_likelihood(rng):
-    normal, heavy = rng.normal(0, 2, len(X)), rng.standard_t(2, len(X))
-    expected = [
-        -stats.norm.logpdf(normal, 0, np.sqrt(np.mean(normal**2))).sum(),
-        -stats.t.logpdf(heavy, *stats.t.fit(heavy, fdf=4, floc=0)).sum() + 2,
-    ]
-    found = [PLAIN.robust_misfit(one) for one in (normal, heavy)]
-    assert np.diff(found) == pytest.approx(np.diff(expected), abs=1)
+def test_the_misfit_is_normal_but_for_outliers(rng):
+    narrow, wide = rng.normal(0, [[1], [3]], (2, len(X)))
+    expected = [-stats.norm.logpdf(x, 0, np.sqrt(np.mean(x**2))).sum() for x in (narrow, wide)]
+    found = [PLAIN.robust_misfit(x) for x in (narrow, wide, np.r_[1e6, narrow[1:]])]
+    assert found[1] - found[0] == pytest.approx(expected[1] - expected[0])
+    assert found[2] - found[0] == pytest.approx(np.log(1e6) + np.log(len(X)), abs=6)
+
+
+def test_uneven_weights_count_for_fewer_rows(rng):
+    weights = np.r_[np.ones(10), np.full(len(X) - 10, 1e-9)]
+    assert Sample.draw(X, a, 1e6 * weights, False, rng).n == pytest.approx(10)
+
+
+def test_joining_exponentials_keeps_a_large_offset():
+    expression = times(1, A, call("exp", add([(B, 100)], -200)))
+    np.testing.assert_allclose(PLAIN.values(tidy(expression, [])), PLAIN.values(expression))
 
 
 def test_repeated_rows_are_evidence_only_if_the_values_are_few(rng):

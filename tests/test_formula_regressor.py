@@ -45,7 +45,7 @@ def test_the_search_gets_the_settings_and_the_rows_that_count(capsys):
 def test_a_column_that_is_mostly_missing_is_filled_and_costs_no_rows():
     with searching(A) as search:
         model = nd.FormulaRegressor().fit(ABC.assign(b=[1, 2, 9, *[np.nan] * 9]), Y)
-    assert search.call_args[0][0][:, 1].tolist() == [1, 2, 9, *[2] * 9]
+    assert search.call_args_list[0].args[0][:, 1].tolist() == [1, 2, 9, *[2] * 9]
     np.testing.assert_array_equal(model.predict(ABC.assign(b=np.inf, c="?")), ABC["a"])
 
 

@@ -1,5 +1,7 @@
 """The search for formulas, from the compiled fit of one network to laws found in tables."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -111,6 +113,32 @@ def test_an_outlier_does_not_get_a_term_of_its_own():
     assert float(fit(X, np.r_[30, NOISE[1:]]).to_sympy()[0]) == pytest.approx(0.1, abs=0.2)
 
 
+@pytest.mark.parametrize(("mistyped", "noise"), [(1000, 0), (10 * a[0] * b[0], 0), (9999, 0.1)])
+def test_a_mistyped_target_neither_hides_a_law_nor_becomes_a_spike(mistyped, noise, rng):
+    table, y = X[["a", "b"]], np.r_[mistyped, (a * b + noise * NOISE)[1:]]
+    assert fit(table, y, effort=0.2).formula_ == "a*b"
+    fresh = pd.DataFrame(rng.uniform(1, 3, (20_000, 2)), columns=table.columns)
+    ensemble = nd.DiverseRegressor(n_members=2, random_state=1).fit(table, y)
+    assert np.abs(ensemble.predict(fresh)).max() < mistyped
+
+
+def test_gaps_in_irrelevant_columns_do_not_blur_a_law(rng):
+    table = rng.uniform(1, 5, (300, 10))
+    y = 2.37 * table[:, 0] * table[:, 1] / table[:, 2]
+    table[rng.random(table.shape) < 0.1] = np.nan
+    assert fit(table, y, effort=0.1).formula_ == "2.37*x0*x1/x2"
+
+
+def test_ctrl_c_keeps_the_formulas_so_far():
+    model = nd.FormulaRegressor(random_state=0)
+    with (
+        mock.patch("neurodiverse.symbolic.search.polynomials", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        model.fit(X, ROUGH + 3 * a)
+    assert model.score(X, ROUGH + 3 * a) > 0.5
+
+
 @pytest.mark.parametrize("unit", [1e-30, 1e30])
 def test_units_do_not_matter(unit):
     table = X[["a", "b"]] * [unit, 1]
@@ -155,8 +183,9 @@ def test_a_seed_gives_the_same_front_on_any_number_of_threads():
     pd.testing.assert_frame_equal(one, two)
 
 
-def test_a_time_limit_ends_a_search_of_any_effort():
-    assert fit(X, ROUGH + a, effort=1000, max_time=0.1).score(X, ROUGH + a) > 0.3
+@pytest.mark.parametrize("max_time", [0, 0.1])
+def test_a_time_limit_ends_a_search_of_any_effort(max_time):
+    assert fit(X, ROUGH + a, effort=1000, max_time=max_time).score(X, ROUGH + a) > 0.3
 
 
 def test_a_rule_of_classes_is_found_as_log_odds(rng):

@@ -26,7 +26,6 @@ from neurodiverse.estimators.laws import (
     LEAST_EFFORT,
     Table,
     add_formulas,
-    compile_search,
     formula_functions,
 )
 from neurodiverse.estimators.schedule import SCHEDULES, Growth, default_max_hidden
@@ -130,8 +129,6 @@ class DiverseEstimator(FittedEnsemble):
         y = self._finish(frame, y, whole)
         functions = formula_functions(self.functions)
         if self.formulas and self.effort >= LEAST_EFFORT and functions is not None:
-            if self.max_time is not None and result.seconds_left > 0:
-                compile_search()
             self._front, self._blend = add_formulas(
                 Table(frame, y, whole, self._encoding, self._targets),
                 result,

@@ -17,14 +17,25 @@ from neurodiverse.estimators.common import (
     numeric_targets,
     weighted_rows,
 )
-from neurodiverse.estimators.expressions import formula_text, names_read, predict_formula
-from neurodiverse.estimators.variables import learn_plain_columns, sources, training_inputs
+from neurodiverse.estimators.expressions import (
+    formula_text,
+    names_read,
+    predict_formula,
+    renumbered,
+)
+from neurodiverse.estimators.variables import (
+    complete_rows,
+    has_gaps,
+    learn_plain_columns,
+    sources,
+    training_inputs,
+)
 from neurodiverse.export.formulas import check_distinct
 from neurodiverse.export.paper import PRINTED_NAMES
 from neurodiverse.functions import OUTPUTS, FunctionSet
 from neurodiverse.network.scaling import Doubles
-from neurodiverse.symbolic.expressions import Expression, size
-from neurodiverse.symbolic.search import FUNCTIONS, Formula, find_formulas
+from neurodiverse.symbolic.expressions import Expression, size, variables
+from neurodiverse.symbolic.search import FUNCTIONS, Formula, SearchInterrupted, find_formulas
 from neurodiverse.tables import Encoding
 from neurodiverse.tables.learning import check_magnitude
 
@@ -45,8 +56,8 @@ class FormulaRegressor(RegressorMixin, TableEstimator):
         sine, cosine, exp, log, tanh, arcsine and absolute; their printed names, such as sin, also
         do. The list may be empty, and may name any other output function that has a derivative.
     max_size : int, optional
-        The most variables, numbers and operations in a formula: ``x*y`` has 3. By default the
-        search sets its own limit.
+        The most variables, numbers and operations in a formula: ``x*y`` has 3. By default it
+        is 80, which only a polynomial that leaves nothing but noise may pass.
     effort : float, default 1
         Scales the length of the search, and so its time.
     max_time : float, optional
@@ -100,7 +111,8 @@ class FormulaRegressor(RegressorMixin, TableEstimator):
         ----------
         X : array-like, or pandas, polars or Arrow table, of shape (n_rows, n_columns)
             Numbers, text, categories, booleans and dates. Rows with a missing number are left out,
-            unless they are more than half; then it counts as its column's median.
+            unless they are more than half in the columns that matter; then it counts as its
+            column's median.
         y : array-like of shape (n_rows,)
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight 2 counts as two rows, and one of weight 0 is left out.
@@ -183,31 +195,44 @@ class FormulaRegressor(RegressorMixin, TableEstimator):
         frame, y, names, weights = self._read_training(X, y, sample_weight)
         self.output_names_ = names or ["y"]
         y, kept = _one_target(y, self.output_names_[0]), weighted_rows(weights)
-        self.columns_, numbers = learn_plain_columns(frame.take(kept))
-        check_distinct(self.columns_)
-        self._encoding = Encoding(self.columns_)
-        inputs, rows = training_inputs(self.columns_, numbers, sources(self.columns_))
+        columns, numbers = learn_plain_columns(frame.take(kept))
+        check_distinct(columns)
+        self.columns_, self._encoding, every = columns, Encoding(columns), sources(columns)
+        # Filled values blur a law. Once its columns are known, enough rows may be complete.
+        is_blurred = complete_rows(columns, numbers, every) is None
+        options = {"functions": functions, "max_size": self.max_size, "effort": self.effort}
+        options |= {"max_time": self.max_time and self.max_time / (1 + is_blurred)}
+
+        def search(read: list[int]) -> None:
+            inputs, rows = training_inputs(columns, numbers, [every[i] for i in read])
+            self._search((inputs, y[kept][rows], weights[kept][rows], rng), options, read)
+
+        search([*range(len(every))])
+        if is_blurred and (used := variables(self._expression)):
+            read = [i for i, one in enumerate(every) if i in used or not has_gaps(columns, one)]
+            if complete_rows(columns, numbers, [every[i] for i in read]) is not None:
+                search(read)
+
+    def _search(self, data: tuple[Any, ...], options: dict[str, Any], read: list[int]) -> None:
         with tqdm(total=100, unit="%", disable=not self.verbose) as progress:
 
             def report(share: float) -> None:
                 progress.update(max(0, int(100 * share) - progress.n))
 
-            front = find_formulas(
-                inputs,
-                y[kept][rows],
-                weights[kept][rows],
-                rng,
-                functions=functions,
-                max_size=self.max_size,
-                effort=self.effort,
-                max_time=self.max_time,
-                n_jobs=self.n_jobs,
-                report=report,
-            )
+            try:
+                front = find_formulas(*data, **options, n_jobs=self.n_jobs, report=report)
+            except SearchInterrupted as interruption:
+                self._keep(interruption.front, read)
+                raise KeyboardInterrupt from None
             report(1.0)
+        self._keep(front, read)
+
+    def _keep(self, front: list[Formula], read: list[int]) -> None:
+        positions = dict(enumerate(read))
         self._chosen = int(np.argmin([formula.score for formula in front]))
         self._front = [
-            one._replace(error=float(one.error), score=float(one.score)) for one in front
+            Formula(renumbered(expression, positions), float(error), float(score))
+            for expression, error, score in front
         ]
 
     def _has_model(self) -> bool:

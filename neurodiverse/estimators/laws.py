@@ -3,8 +3,6 @@
 The search sees only the training rows of the first fold, whose held-out rows validate it.
 """
 
-import functools
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,6 +17,7 @@ from neurodiverse.estimators.schedule import input_use
 from neurodiverse.estimators.validation import Validator, draw_rows
 from neurodiverse.estimators.variables import is_present, sources, training_inputs
 from neurodiverse.functions import OUTPUTS, Functions, function_set
+from neurodiverse.jit import CLOCK
 from neurodiverse.network import Dataset, Indices, Network
 from neurodiverse.network.losses import LOG_LOSS, SQUARED_ERROR
 from neurodiverse.network.scaling import Doubles
@@ -68,13 +67,6 @@ def formula_functions(functions: Functions) -> Sequence[str] | None:
     return [record.short_name for record in records if record.derivative]
 
 
-@functools.cache
-def compile_search() -> None:
-    """Run a tiny search, so that compiling does not use up `max_time`."""
-    rng = np.random.default_rng(0)
-    find_formulas(rng.random((8, 1)), rng.random(8), np.ones(8), rng, effort=0.01)
-
-
 @dataclass(frozen=True)
 class Table:
     """A fit's rows, both as the user gave them and as the networks read them."""
@@ -102,7 +94,7 @@ def add_formulas(
 ) -> tuple[list[Point], Blend | None]:
     """Return the front with formulas on it, and the formulas that belong in the model, if any."""
     n_outputs, columns, fold = table.dataset.n_outputs, table.encoding.columns, outcome.fold
-    deadline = time.monotonic() + outcome.seconds_left
+    deadline = CLOCK.now() + outcome.seconds_left
     if (
         fold is None
         or table.dataset.loss not in _LOSSES
@@ -254,7 +246,7 @@ class _Fitter:
         if len(y) < 2 or (is_logit and not np.ptp(y)):
             return []
         for output, column in enumerate(y.T):
-            seconds = max(deadline - time.monotonic(), 0.01) / (y.shape[1] - output)
+            seconds = max(deadline - CLOCK.now(), 0.01) / (y.shape[1] - output)
             front = find_formulas(
                 X,
                 column,
@@ -294,12 +286,14 @@ class _Fitter:
     def _refit(self, expression: Expression, sample: Sample, is_law: bool) -> Expression | None:
         if not np.ptp(sample.targets):
             return None if sample.is_logit else constant(sample.targets[0])
-        candidates = Candidates(sample, sample.columns.T, self.functions, np.inf)
+        candidates = Candidates(sample, sample.columns.T, self.functions, None)
         if not is_law:
             formula = candidates.add(expression) if variables(expression) else candidates.best
             return formula.expression if formula else None
         candidates.contend(expression)
-        return candidates.best.expression if candidates.best.error <= _LAW_ERROR else None
+        # Errors with a pattern show an approximation, which may go anywhere beyond the rows.
+        is_true = candidates.best.error <= _LAW_ERROR and (sample.is_logit or candidates.is_law)
+        return candidates.best.expression if is_true else None
 
     def _read(self, rows: Indices) -> tuple[Doubles, Doubles, Doubles]:
         table, every = self.table, sources(self.table.encoding.columns)

@@ -55,17 +55,29 @@ def training_inputs(
 
     A filled value follows no law, so only complete rows are chosen, unless they are under half.
     """
-    is_complete = np.ones(len(numbers[0]), bool)
-    for position, code in every:
-        if code is None and columns[position].flags_gaps:
-            is_complete &= ~np.isnan(numbers[position])
-    n_complete = int(is_complete.sum())
-    drops_rows = max(2, len(is_complete) / 2) <= n_complete < len(is_complete)
-    rows = is_complete if drops_rows else slice(None)
-    inputs = np.empty((n_complete if drops_rows else len(is_complete), len(every)), order="F")
+    complete = complete_rows(columns, numbers, every)
+    rows = slice(None) if complete is None or complete.all() else complete
+    inputs = np.empty((len(numbers[0][rows]), len(every)), order="F")
     for index, (position, code) in enumerate(every):
         inputs[:, index] = read_variable(numbers[position][rows], columns[position], code)
     return inputs, rows
+
+
+def complete_rows(
+    columns: Sequence[Column], numbers: Sequence[Doubles] | Doubles, every: Sequence[Source]
+) -> NDArray[np.bool_] | None:
+    """Return which rows have a number for each of some variables, or None if too few do."""
+    is_complete = np.ones(len(numbers[0]), bool)
+    for source in every:
+        if has_gaps(columns, source):
+            is_complete &= ~np.isnan(numbers[source.position])
+    is_enough = is_complete.all() or is_complete.sum() >= max(2, len(is_complete) / 2)
+    return is_complete if is_enough else None
+
+
+def has_gaps(columns: Sequence[Column], source: Source) -> bool:
+    """Tell whether a variable is a number that training had to fill in."""
+    return source.code is None and columns[source.position].flags_gaps
 
 
 def read_variable(x: Any, column: Column, code: int | None) -> Any:

@@ -12,9 +12,13 @@ from neurodiverse.symbolic.rounding import finish
 from neurodiverse.symbolic.sample import Sample
 from neurodiverse.symbolic.tidying import joined_roots, linear_in_flags
 
+MAX_SIZE = 80
+"""The default limit, which only a polynomial that leaves nothing but noise may pass."""
+
 _PROPORTIONAL_LENGTH = 3.0  # noise is additive unless the data say otherwise
 _WORTH_A_FIT = 10.0  # how much less likely proportional noise may be before it is fitted for
 _REWRITING_LENGTH = 2.0  # what rounding an equal form anew may cost
+_LAW_ERROR = 0.05
 _SAME = 1e-3  # errors that differ by less than this share count as equal
 
 
@@ -41,10 +45,11 @@ class Candidates:
     """
 
     def __init__(
-        self, sample: Sample, X: Doubles, functions: Sequence[str], max_size: float
+        self, sample: Sample, X: Doubles, functions: Sequence[str], max_size: int | None
     ) -> None:
         self._sample, self._X, self._functions, self._max_size = sample, X, functions, max_size
-        self._flags = np.flatnonzero([np.isin(x, (0, 1)).all() for x in sample.columns]).tolist()
+        self._limit = max_size or MAX_SIZE
+        self._flags = {i: x for i, x in enumerate(sample.columns) if set(np.unique(x)) == {0, 1}}
         self._formulas: list[Formula] = []
         self.best, self.believed = Formula(constant(0), np.inf, np.inf), sample
         self.add(constant(sample.best_constant))
@@ -53,6 +58,11 @@ class Candidates:
     def is_exact(self) -> bool:
         """Whether the best formula leaves only the rounding errors of double precision."""
         return self.best.error < self._roundoff
+
+    @property
+    def is_law(self) -> bool:
+        """Whether the best formula is exact, or explains nearly all and leaves only noise."""
+        return self._may_be_true(self.best)
 
     def add(self, expression: Expression) -> Formula | None:
         """Finish a formula, for additive noise."""
@@ -68,8 +78,8 @@ class Candidates:
                 if other := other or self._proportional(expression):
                     self._finish(expression, other)
 
-    def front(self, max_size: int) -> list[Formula]:
-        """Return the best formula, and those up to a size that no smaller one beats."""
+    def front(self) -> list[Formula]:
+        """Return the best formula, and the others that no smaller one beats."""
         best, *others = (self._joined(one) for one in [self._rewritten_best(), *self._formulas])
         front = others[:1]
         own = size(best.expression)
@@ -77,7 +87,7 @@ class Candidates:
             dict.fromkeys([best, *others]), key=lambda one: (size(one[0]), one.error)
         ):
             is_smaller = size(one.expression) < own and self._beats(best, one)
-            is_larger = own < size(one.expression) <= max_size
+            is_larger = own < size(one.expression) <= self._limit
             if one is best or ((is_smaller or is_larger) and self._beats(one, front[-1])):
                 front.append(one)
         return front if variables(best.expression) else [best, *front[2:]]
@@ -93,9 +103,21 @@ class Candidates:
         own, others = (one.misfit(one.sum_of_squares(values)) for one in (plain, other))
         return other if others < own + _WORTH_A_FIT else None
 
+    def _is_small_enough(self, formula: Formula) -> bool:
+        """By default, a larger polynomial is allowed if it may be the truth."""
+        if size(formula.expression) <= self._limit:
+            return True
+        return self._max_size is None and self._may_be_true(formula)
+
+    def _may_be_true(self, formula: Formula) -> bool:
+        sample, (expression, error, _) = self._sample, formula
+        if error < self._roundoff or error > _LAW_ERROR:
+            return error < self._roundoff
+        return not sample.has_pattern(sample.values(expression), variables(expression))
+
     def _joined(self, formula: Formula) -> Formula:
         form = joined_roots(formula.expression)
-        return formula._replace(expression=form) if size(form) <= self._max_size else formula
+        return formula._replace(expression=form) if size(form) <= self._limit else formula
 
     def _beats(self, one: Formula, other: Formula) -> bool:
         return (1 + _SAME) * one.error + self._roundoff < other.error
@@ -121,7 +143,7 @@ class Candidates:
         formula = Formula(expression, error, score + _PROPORTIONAL_LENGTH * (believed is not plain))
         is_defined = np.isfinite(evaluate(expression, self._X.T)).all()
         is_useful = score < np.inf and (error < 1 - _SAME or not self._formulas)
-        if not (is_defined and is_useful and size(expression) <= self._max_size):
+        if not (is_defined and is_useful and self._is_small_enough(formula)):
             return None
         self._formulas.append(formula)
         if formula.score < self.best.score:

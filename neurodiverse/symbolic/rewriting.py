@@ -11,6 +11,7 @@ from neurodiverse.symbolic.expressions import (
     Expression,
     Product,
     Sum,
+    Variable,
     add,
     as_sum,
     call,
@@ -62,7 +63,8 @@ def _length(expression: Expression) -> float:
         for base, w in factors_of(term)
         if w == 1 and len(_scaled(base, 1)) > 1
     ]
-    return size(expression) + 1.5 * len(sizes - {"0", "1"}) + sum(nested)
+    n_reads = sum(isinstance(part, Variable) for part in walk(expression))
+    return size(expression) + n_reads / 2 + 1.5 * len(sizes - {"0", "1"}) + sum(nested)
 
 
 def _rewritten(expression: Expression) -> Iterator[Expression]:

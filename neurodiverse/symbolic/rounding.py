@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg import qr, solve_triangular
 
 from neurodiverse.network.scaling import Doubles
 from neurodiverse.symbolic.constants import Parameters
@@ -28,6 +28,7 @@ from neurodiverse.symbolic.tidying import tidy
 
 _TERM_LENGTH = 4.0  # about what a formula's structure saves when a number becomes 0
 _WIDEST = 10.0  # the standard error, in its own size, of a number that the data say nothing about
+_HIGH_LEVERAGE = 0.8
 _ROUNDS = 3
 
 
@@ -75,13 +76,36 @@ def _fit(expression: Expression, sample: Sample, functions: Sequence[str]) -> _F
     if not squares < np.inf or n >= max(len(residuals), 2):
         return _Fit(expression, np.inf, parameters, units, np.zeros((0, 0)))
     slopes = parameters.jacobian(parameters.start, sample) * units[:, None]
-    system = np.vstack([slopes, residuals]).T / sample.noise(squares, n)
-    prior = np.eye(n, n + 1) / _WIDEST
-    factor = qr(np.vstack([system, prior]), mode="raw", check_finite=False)[1][:n]
+    system = np.vstack([slopes, residuals]).T / (noise := sample.noise(squares, n))
+    factor = _triangular(system, n)
+    if variables(expression) and n and _has_spike(system[:, :n], factor[:, :n], sample, noise):
+        return _Fit(expression, np.inf, parameters, units, factor)
     length = np.sum(FITTED_LENGTH + np.log(np.maximum(np.abs(factor.diagonal()), 1)))
     length += formula_length(expression, len(sample.columns))
     score = float(sample.robust_misfit(residuals) + length)
     return _Fit(expression, score if score < np.inf else np.inf, parameters, units, factor)
+
+
+def _has_spike(slopes: Doubles, factor: Doubles, sample: Sample, noise: float) -> bool:
+    """Tell whether a formula bends to one row, about which the other rows say almost nothing.
+
+    Between the rows, such a formula can take any value.
+    """
+    if sample.is_logit or not np.isfinite(factor).all():
+        return False
+    leverages = np.sum(solve_triangular(factor, slopes.T, "T", check_finite=False) ** 2, axis=0)
+    if leverages[row := leverages.argmax()] < _HIGH_LEVERAGE:
+        return False
+    others = _triangular(np.delete(slopes, row, axis=0), len(factor))
+    doubt = np.linalg.norm(solve_triangular(others, slopes[row], "T", check_finite=False))
+    heights = np.abs(sample.targets - np.median(sample.targets))
+    return bool(doubt * noise / sample.roots[row] > max(heights[row], np.median(heights)) / 2)
+
+
+def _triangular(system: Doubles, n: int) -> Doubles:
+    """Return the factor of a system whose first `n` columns belong to parameters, with a prior."""
+    prior = np.eye(n, system.shape[1]) / _WIDEST
+    return np.asarray(qr(np.vstack([system, prior]), mode="raw", check_finite=False)[1][:n])
 
 
 def _free(expression: Expression) -> Parameters:

@@ -1,5 +1,6 @@
 """The rows that formulas are fitted to, and how likely a formula makes them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,8 +19,9 @@ from neurodiverse.symbolic.expressions import Expression, evaluate
 MAX_ROWS = 10_000
 
 _ROUNDOFF = 1e-13  # of a target in float64, after a formula's worth of operations
-_NU, _OUTLIER_LENGTH = 4, 2.0  # the degrees of freedom of Student's t, and the price of taking it
-_STUDENT_CONSTANT = np.log(8 / 3) - np.log(2 * np.pi * np.e) / 2  # beside a normal distribution's
+_FEWEST_ROWS, _MOST_OUTLIERS = 10, 0.05  # the second is a share of the rows
+_OUTLIER_LENGTH, _ROBUST_LENGTH = 1.5, 3.0  # of each outlier, and of there being any
+_GROSS = 10.0  # standard deviations
 _NEIGHBOUR_ROWS, _PATTERN = 2000, 4.0  # the second is in standard errors
 _MOST_PROPORTIONAL = 0.25  # larger relative errors are a misfit, not the noise of a measurement
 
@@ -55,9 +57,11 @@ class Sample:
             X, y, weights = X[drawn], y[drawn], np.ones(MAX_ROWS)
         rows, positions = np.unique(np.c_[X, y], axis=0, return_inverse=True)
         weights = np.asarray(np.bincount(positions.ravel(), weights), np.float64)
-        # Repeats are copies, unless the values are so few that equal inputs have unequal targets.
-        is_discrete = np.all(rows[1:, :-1] == rows[:-1, :-1], axis=1).sum() > len(rows) / 4
-        n = max(len(rows), weights.sum() * is_discrete)
+        # Repeats are copies, unless values are so few that they must repeat. Uneven weights count
+        # for less than even ones (Kish, 1965).
+        has_ties = np.all(rows[1:, :-1] == rows[:-1, :-1], axis=1).sum() > len(rows) / 4
+        is_discrete = has_ties and len(np.unique(rows[:, -1])) <= len(rows) / 2
+        n = max(1 / np.sum((weights / weights.sum()) ** 2), weights.sum() * is_discrete)
         order = rng.permutation(len(rows))
         table, weights = rows[order].T.copy(), weights[order] * (n / weights.sum())
         return cls(table[:-1], table[-1], weights, np.ones(len(rows)), is_logit)
@@ -109,21 +113,31 @@ class Sample:
         return np.asarray(self.n / 2 * np.log(np.maximum(squares, self.floor)))
 
     def robust_misfit(self, residuals: Doubles) -> float:
-        """Return the misfit, or that under Student's t if outliers make that much likelier.
+        """Return the misfit, or less if it is shorter to describe a few outliers one by one.
 
         Otherwise a spike through one outlier would seem worth a large formula.
         """
-        total = float(residuals @ residuals)
-        normal, squares, variance = float(self.misfit(total)), residuals**2 / self.weights, total
-        if self.is_logit or total < 100 * self.floor:
+        normal, n_rows = float(self.misfit(residuals @ residuals)), len(residuals)
+        if self.is_logit or n_rows < _FEWEST_ROWS:
             return normal
-        variance /= self.n
-        for _ in range(4):
-            variance = float(self.weights @ (squares / (_NU + squares / variance)))
-            variance *= (_NU + 1) / self.n
-        tails = (_NU + 1) / 2 * self.weights @ np.log1p(squares / (_NU * variance))
-        student = self.n / 2 * np.log(self.n * variance) + tails + self.n * _STUDENT_CONSTANT
-        return min(normal, float(student) + _OUTLIER_LENGTH)
+        squares = np.sort(np.maximum(self._centred(residuals) ** 2, self.floor / n_rows))
+        k = np.arange(1, math.ceil(_MOST_OUTLIERS * n_rows) + 1)
+        variances = np.cumsum(squares)[-1 - k] / (n_rows - k)
+        # An outlier's size is uniform on a log scale, and saying which row it is costs too.
+        outliers = np.log(squares[-k]) / 2 + _OUTLIER_LENGTH + np.log((n_rows + 1 - k) / k)
+        lengths = (n_rows - k) / 2 * np.log(variances) + np.cumsum(outliers)
+        misfit = (lengths.min() / n_rows + np.log(n_rows) / 2) * self.n
+        return min(normal, float(misfit) + _ROBUST_LENGTH)
+
+    def without_outliers(self, values: Doubles) -> Self | None:
+        """Return the other rows, if a few gross errors make up most of some predictions' error."""
+        squares = self._centred(self.residuals(values)[0]) ** 2
+        most = math.ceil(_MOST_OUTLIERS * len(squares))
+        is_gross = squares > _GROSS**2 * np.sort(squares)[:-most].mean() + self.floor
+        is_few = is_gross.sum() < most + (most == 1) and len(squares) >= _FEWEST_ROWS
+        if is_few and squares[is_gross].sum() > squares.sum() / 2 and not self.is_logit:
+            return self.take(np.flatnonzero(~is_gross))
+        return None
 
     def noise(self, squares: float, n_parameters: int) -> float:
         """Estimate the standard deviation of the residuals."""
@@ -160,3 +174,7 @@ class Sample:
         errors = self.targets / values - 1
         is_small = np.average(errors**2, weights=self.weights) < _MOST_PROPORTIONAL**2
         return self.with_spreads(np.abs(values)) if is_small and not self.is_logit else None
+
+    def _centred(self, residuals: Doubles) -> Doubles:
+        """Remove the shift that outliers give to a fit by least squares."""
+        return residuals - np.median(residuals / self.roots) * self.roots

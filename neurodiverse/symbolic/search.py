@@ -5,7 +5,7 @@ another structure. Its best networks then join the elite, which evolves further.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from neurodiverse.jit import CLOCK
 from neurodiverse.network import Errors, Population
 from neurodiverse.network.scaling import Doubles
 from neurodiverse.parallel import SERIAL_BLAS, Workers
-from neurodiverse.symbolic.candidates import Candidates, Formula
+from neurodiverse.symbolic.candidates import MAX_SIZE, Candidates, Formula
 from neurodiverse.symbolic.evolution import Evolution
 from neurodiverse.symbolic.expressions import Expression, constant
 from neurodiverse.symbolic.regressions import polynomials, power_laws
@@ -23,13 +23,10 @@ from neurodiverse.symbolic.sample import Sample
 from neurodiverse.symbolic.screening import Screen
 from neurodiverse.symbolic.units import Units
 
-__all__ = ["FUNCTIONS", "MAX_SIZE", "Formula", "find_formulas"]
+__all__ = ["FUNCTIONS", "MAX_SIZE", "Formula", "SearchInterrupted", "find_formulas"]
 
 FUNCTIONS = ("sine", "cosine", "exp", "log", "tanh", "arcsine", "absolute")
 """What formulas may use by default, beside sums, products and powers."""
-
-MAX_SIZE = 80
-"""The default limit, which only a polynomial that is the best formula may pass."""
 
 _GENERATIONS, _USUAL_SIZE = 600, 20
 _PATIENCE, _LONG = 10, 300  # generations without a gain; the second if the errors are not noise
@@ -45,9 +42,18 @@ _FRESH_GAIN = 0.05  # for each row: a run that gains less has settled on its str
 _FRESH_PATIENCE = 10
 _MIGRANTS = 40
 
+_AHEAD = 1 / 3  # a champion with this share of the best formula's error is finished at once
 _GRACE = 0.4  # generations for each unit of cost, to shorten a formula that fits exactly
 _FINALISTS = 6
 _STEPS = 0.015, 0.15  # the least fall in error along the front; more if rows or time are short
+
+
+class SearchInterrupted(KeyboardInterrupt):
+    """Ctrl-C, with the formulas that had been found."""
+
+    def __init__(self, front: list[Formula]) -> None:
+        super().__init__()
+        self.front = front
 
 
 def find_formulas(
@@ -88,17 +94,31 @@ def find_formulas(
     Returns
     -------
     list of Formula
-        The first is a constant.
+        The first is a constant. If a law holds for all rows but a few gross outliers, the errors
+        leave those out.
     """
+    budget = _Budget(effort, np.inf if max_time is None else max_time, report)
+
+    def search(sample: Sample) -> Candidates:
+        candidates = Candidates(sample, X, functions, max_size)
+        if np.ptp(sample.columns, axis=1).any():
+            limit, own = max_size or MAX_SIZE, replace(budget)
+            try:
+                _Search(sample, functions, limit, candidates, own, workers, rng).run()
+            except KeyboardInterrupt:
+                raise SearchInterrupted(candidates.front()) from None
+        return candidates
+
     with np.errstate(all="ignore"), SERIAL_BLAS, Workers(n_jobs) as workers:
-        budget = _Budget(effort, max_time or np.inf, report)
         sample = Sample.draw(X, y, weights, is_logit, rng)
         if not np.ptp(sample.targets):
             return [Formula(constant(sample.targets[0]), 1.0, 0.0)]
-        candidates = Candidates(sample, X, functions, max_size or np.inf)
-        if np.ptp(sample.columns, axis=1).any():
-            _Search(sample, functions, max_size or MAX_SIZE, candidates, budget, workers, rng).run()
-        return candidates.front(max_size or MAX_SIZE)
+        found = search(sample)
+        # A few mistyped targets can hide a law that all other rows follow.
+        rest = sample.without_outliers(sample.values(found.best.expression))
+        if rest and np.ptp(rest.targets) and budget.time_share < 1:
+            found = again if (again := search(rest)).is_law else found
+        return found.front()
 
 
 @dataclass
@@ -115,7 +135,7 @@ class _Budget:
 
     @property
     def time_share(self) -> float:
-        return (CLOCK.now() - self.start) / self.max_time
+        return (CLOCK.now() - self.start) / self.max_time if self.max_time else 1.0
 
     def spend(self, mean_size: float) -> None:
         """Count a generation, as more than one if its networks are large and so slow."""
@@ -172,7 +192,8 @@ class _Search:
             return
         fresh = self._first_run(Units.choose(sample, columns))
         elite = self._elite_run(fresh, fresh)
-        candidates.contend(*polynomials(sample, columns, candidates.best.score + _FAR))
+        if budget.time_share < 1:
+            candidates.contend(*polynomials(sample, columns, candidates.best.score + _FAR))
         while not candidates.is_exact and budget.share < 1:
             champion, believed = elite.expression(elite.best), candidates.believed
             values, (_, nodes, cost) = sample.values(champion), elite.run.errors[elite.best]
@@ -209,7 +230,10 @@ class _Search:
         patience = 3 + nodes / 3 * (error > _CLOSE)  # what is closer needs another structure
         sample, limit = self.candidates.believed, self._size_limit(elite)
         outcome = self._evolve(sample, fresh.units, self.functions, limit, start, patience)
-        if outcome.run.errors[outcome.best, 0] < self.candidates.best.error / 3 or elite is fresh:
+        if (
+            outcome.run.errors[outcome.best, 0] < self.candidates.best.error * _AHEAD
+            or elite is fresh
+        ):
             self.candidates.contend(outcome.expression(outcome.best))
         return outcome
 

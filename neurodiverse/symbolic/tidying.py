@@ -1,10 +1,11 @@
 """Bringing a formula to the form that a person would write, in which no number is redundant."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from neurodiverse.network.scaling import Doubles
 from neurodiverse.symbolic.expressions import (
     Call,
     Expression,
@@ -38,17 +39,21 @@ def tidy(expression: Expression, functions: Sequence[str]) -> Expression:
             return _tidy_call(function, tidy(argument, functions), functions)
 
 
-def linear_in_flags(expression: Expression, flags: Collection[int]) -> Expression:
-    """Replace each function of a column of 0s and 1s by the line through its two values."""
-    if len(read := variables(expression)) == 1 and read[0] in flags:
-        off, on = evaluate(expression, {read[0]: np.array([0.0, 1.0])})
-        return add([(Variable(read[0]), on - off)], off)
+def linear_in_flags(expression: Expression, flags: Mapping[int, Doubles]) -> Expression:
+    """Make each part linear that reads only columns of 0s and 1s, of which at most one is 1."""
+    if (read := variables(expression)) and flags.keys() >= set(read):
+        values, design = evaluate(expression, flags), np.array([flags[i] for i in read])
+        if np.isfinite(values).all() and design.sum(axis=0).max() == 1 and not design.any(0).all():
+            base = values[design.sum(axis=0).argmin()]
+            steps = values[design.argmax(axis=1)] - base
+            return add(zip(map(Variable, read), steps, strict=True), base)
     match expression:
         case Sum(terms, offset):
             return add([(linear_in_flags(term, flags), c) for term, c in terms], offset)
+        case Product(((base, w),)):
+            return multiply([(linear_in_flags(base, flags), w)])
         case Product(factors):
-            plain = {Variable(i) for i in flags}
-            return multiply((linear_in_flags(x, flags), 1 if x in plain else w) for x, w in factors)
+            return multiply((linear_in_flags(Product((one,)), flags), 1) for one in factors)
         case Call(function, argument):
             return call(function, linear_in_flags(argument, flags))
     return expression
@@ -107,7 +112,7 @@ def _tidy_product(factors: list[tuple[Expression, float]]) -> Expression:
                 kept.append((divided(base, unit), w))
                 coefficient *= np.power(unit, w)
             case Call("exp", argument):
-                exponents += [(term, c * w) for term, c in as_sum(argument).terms]
+                exponents.append((divided(argument, 1 / w), 1.0))
             case _:
                 kept.append((base, w))
     return multiply([*kept, (call("exp", add(exponents)), 1)], coefficient)

@@ -12,7 +12,7 @@ from neurodiverse.symbolic.expressions import Expression, Variable, add, call, d
 from neurodiverse.symbolic.sample import Sample
 from neurodiverse.symbolic.wiring import PRODUCT, layout, own_genes
 
-_FAR = 300  # standard deviations from 0, beyond which float32 would blur the differences
+_FAR = 100  # standard deviations from 0, beyond which float32 would blur the differences
 
 
 class Units(NamedTuple):
