@@ -45,3 +45,4 @@ from .problems.policy import Policy as Policy
 from .problems.simulator import Simulator as Simulator
 from .saving.files import load as load
 from .saving.files import save as save
+from .study.runner import run_study as run_study

@@ -8,6 +8,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TextIO
 
+_LEAST = {
+    "runs": 1,
+    "seed": 0,
+    "generations": 1,
+    "evaluations": 1,
+    "population": 2,
+    "max-hidden": 1,
+}
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
@@ -18,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         cause = "a worker died, perhaps for lack of memory"
         _print(f"neurodiverse: error: {cause}. To continue, lower --jobs.", sys.stderr)
         return 1
-    except (ValueError, OSError, RuntimeError) as error:
+    except (ValueError, OSError, RuntimeError, ImportError) as error:
         _print(f"neurodiverse: error: {error}", sys.stderr)
         return 2
     except KeyboardInterrupt:
@@ -48,7 +57,18 @@ def _parser() -> argparse.ArgumentParser:
     )
     option("--csv", type=Path, metavar="FILE", help="your own table, instead of the default five")
     option("--target", metavar="COLUMN", help="the table's column of classes")
+    option("--regression", action="store_true", help="the target holds amounts, not classes")
+    option("--env", **names, help="Gymnasium environments, instead of the default five")
     option("--runs", type=int, default=30, metavar="N", help="for each condition (default: 30)")
+    number: dict[str, Any] = {"type": int, "metavar": "N"}
+    option("--generations", **number, help="of each run (default: 100)")
+    option(
+        "--evaluations", **number, help="of each run, signature included, instead of generations"
+    )
+    option("--population", **number, help="networks in a generation (default: 150; refined, 20)")
+    option("--max-hidden", **number, help="the most hidden neurons (default: 5; for spiral, 15)")
+    option("--functions", **names, help="thesis, all, or names (default: thesis; refined, all)")
+    option("--weight-decay", type=float, metavar="X", help="on tables (default: inputs / rows)")
     option(
         "--strategy",
         metavar="NAME",
@@ -70,24 +90,55 @@ def _parser() -> argparse.ArgumentParser:
 def _study(options: argparse.Namespace) -> None:
     if (options.csv is None) != (options.target is None):
         raise ValueError("--csv and --target go together.")
+    if options.regression and options.csv is None:
+        raise ValueError("--regression needs --csv.")
     # Imported late, so that --help answers at once.
-    from neurodiverse.checks import count_workers
-    from neurodiverse.study.datasets import BUILT_IN, load_csv, load_dataset
-    from neurodiverse.study.report import write_report
-    from neurodiverse.study.runner import Study, default_strategy, run_study
+    import neurodiverse as nd
+    from neurodiverse.checks import check_integer, count_workers
+    from neurodiverse.study.sources import load_csv
 
-    n_workers = count_workers(options.jobs, "--jobs")
-    datasets = [load_dataset(name) for name in options.dataset or ([] if options.csv else BUILT_IN)]
+    # Checked here too, so that the message names the option.
+    count_workers(options.jobs, "--jobs")
+    for name, least in _LEAST.items():
+        if (value := getattr(options, name.replace("-", "_"))) is not None:
+            check_integer(f"--{name}", value, least)
+    datasets = [*(options.dataset or ()), *map(_environment, options.env or ())]
     if options.csv:
-        datasets.append(load_csv(options.csv, options.target))
-        _print(f"{datasets[-1].name}: {datasets[-1].description}", sys.stderr)
-    strategy = options.strategy or default_strategy(options.out, options.refine)
-    study = Study.of(
-        datasets, options.condition, options.runs, options.seed, options.refine, strategy
+        kind = "regression" if options.regression else "classification"
+        datasets.append(table := load_csv(options.csv, options.target, kind))
+        _print(f"{table.name}: {table.description}", sys.stderr)
+    functions = options.functions
+    result = nd.run_study(
+        datasets or None,
+        options.condition,
+        n_runs=options.runs,
+        generations=options.generations,
+        max_evaluations=options.evaluations,
+        population_size=options.population,
+        functions=functions[0] if functions in (["all"], ["thesis"]) else functions,
+        max_hidden=options.max_hidden,
+        strategy=options.strategy,
+        refine=options.refine,
+        weight_decay=options.weight_decay,
+        out=options.out,
+        n_jobs=options.jobs,
+        verbose=True,
+        random_state=options.seed,
     )
-    runs = run_study(study, options.out, n_workers)
-    errors, report = write_report(study, runs, options.out, n_workers), options.out / "report.md"
-    _print(f"{errors}\n\nThe report, with charts and significance tests: {report}", sys.stdout)
+    report = options.out / "report.md"
+    _print(f"{result}\n\nThe report, with charts and significance tests: {report}", sys.stdout)
+
+
+def _environment(name: str) -> dict[str, Any]:
+    from neurodiverse.problems.control import Control  # first, since it says what to install
+
+    # isort: split
+    from gymnasium.error import Error
+
+    try:
+        return {name: Control(name)}
+    except Error as error:
+        raise ValueError(f"--env {name}: {error}") from None
 
 
 def _print(text: str, stream: TextIO) -> None:

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from neurodiverse.study.datasets import load_dataset
+from neurodiverse.study.datasets import ControlTask, load_dataset
+from neurodiverse.study.design import Design
 from neurodiverse.study.statistics import (
     analyse,
     holm,
@@ -42,14 +43,35 @@ def test_convergence_is_reaching_the_median_final_error_of_all():
         {
             "condition": ["All", "All", "All", "JSI"],
             "curve": [[9, 2, 1], [9, 5, 2], [9, 5, 3], [0]],
-            "population": 150,
-            "signature_evaluations": [0, 0, 0, 30_000],
+            "spent": [[150, 300, 450]] * 3 + [[30_150]],
         }
     )
-    measured = with_convergence(runs)
+    measured = with_convergence(runs, Design.of(generations=2))
     assert measured["converged"].tolist() == [True, True, False, True]
-    assert measured["generations"].tolist() == [1, 2, 100, 0]
-    assert measured["evaluations"].tolist() == [300, 450, 15_150, 30_150]
+    assert measured["generations"].tolist() == [1, 2, 2, 0]
+    assert measured["evaluations"].tolist() == [300, 450, 450, 30_150]
+    assert with_convergence(runs, Design.of(max_evaluations=40_000))["evaluations"][2] == 40_000
+
+
+def test_a_lucky_episode_is_not_convergence():
+    curves = [[-9, -2, -5, -5], [-9, -9, -9, -4]]
+    runs = pd.DataFrame({"condition": ["All", "JSI"], "curve": curves, "spent": [range(4)] * 2})
+    measured = with_convergence(runs, Design.of(generations=3), is_noisy=True)
+    assert measured[["converged", "generations"]].to_numpy().tolist() == [[True, 2], [False, 3]]
+
+
+def test_a_users_condition_meets_every_other_and_more_reward_is_better():
+    runs = pd.DataFrame(
+        {"condition": name, "run": run, "test_reward": reward + run, "curve": [1], "spent": [1]}
+        for name, reward in (("All", 5.0), ("mine", 9.0), ("yours", 1.0))
+        for run in range(3)
+    ).assign(dataset="task", test_accuracy=np.nan)
+    tests = analyse(runs, ControlTask("task", "", None, ""), Design.of()).tests
+    assert tests[["first", "second", "difference", "better"]][:3].to_numpy().tolist() == [
+        ["mine", "All", 4, "mine"],
+        ["yours", "All", -4, "All"],
+        ["yours", "mine", -8, "mine"],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -58,10 +80,10 @@ def test_convergence_is_reaching_the_median_final_error_of_all():
 )
 def test_a_finding_is_judged_either_way(jsi, verdict, evidence):
     runs = pd.DataFrame(
-        {"condition": name, "run": run, "test_mse": error + 0.01 * run, "curve": [1.0]}
+        {"condition": name, "run": run, "test_mse": error + 0.01 * run, "curve": [1], "spent": [1]}
         for name, error in (("JSI", jsi), ("DSI", 0.2))
         for run in range(5)
-    ).assign(dataset="xor", population=150, signature_evaluations=0, test_accuracy=1.0)
-    [finding] = judge_findings({"xor": analyse(runs, load_dataset("xor"))})
+    ).assign(dataset="xor", test_accuracy=1.0)
+    [finding] = judge_findings({"xor": analyse(runs, load_dataset("xor"), Design.of())})
     assert finding[:3] == ("JSI beats DSI", "xor", verdict)
     assert evidence in finding[3]

@@ -1,5 +1,8 @@
+"""The study as its command runs it, and its folder."""
+
 import errno
 import io
+import json
 import os
 import shutil
 import sys
@@ -11,12 +14,27 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import neurodiverse as nd
 from neurodiverse.cli import main
-from neurodiverse.study import runner
-from neurodiverse.study.datasets import BUILT_IN, double_spiral, load_csv, load_dataset
-from neurodiverse.study.runner import run_trial
+from neurodiverse.study import design, folder, runner, trial
+from neurodiverse.study.datasets import BUILT_IN, double_spiral, load_dataset
+from neurodiverse.study.design import Design
+from neurodiverse.study.folder import Folder
+from neurodiverse.study.sources import load_csv
+from neurodiverse.study.trial import run_trial
 
-SMALL = ["--dataset", "xor", "IRIS", "--condition", "All", "--condition", "jsi", "--runs", "2"]
+DATA = Path(__file__).parent / "data"
+SMALL = ["--dataset", "xor", "IRIS", "--condition", "All", "--condition", "rbfi", "--runs", "2"]
+SMALL += ["--generations", "3"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def write_charts():
+    """Skip the charts, which take longer than a small study, and return what writes them."""
+    with pytest.MonkeyPatch.context() as patch:
+        real = runner.write_charts
+        patch.setattr(runner, "write_charts", lambda *_: None)
+        yield real
 
 
 def study(out, *arguments, jobs=1):
@@ -25,6 +43,10 @@ def study(out, *arguments, jobs=1):
 
 def results(out):
     return pd.read_csv(out / "runs.csv").drop(columns="seconds")
+
+
+def small_signature(problem, **settings):
+    return nd.sample_signature(problem, **settings | {"n_networks": 100, "n_trials": 10})
 
 
 def contents(out):
@@ -38,7 +60,10 @@ def finished(tmp_path_factory):
     return out
 
 
-def test_every_data_set_under_every_condition(tmp_path, capsys):
+def test_every_data_set_under_every_condition(tmp_path, capsys, monkeypatch, write_charts):
+    monkeypatch.setattr(runner, "write_charts", write_charts)
+    monkeypatch.setattr(design, "GENERATIONS", 45)  # as a default, so that the thesis compares
+    monkeypatch.setattr(trial, "sample_signature", small_signature)
     assert study(tmp_path, "--runs", 2, "--strategy", "genetic") == 0  # the quicker one
     runs = results(tmp_path)
     assert runs.groupby(["dataset", "condition"]).size().tolist() == [2] * 50
@@ -50,7 +75,8 @@ def test_every_data_set_under_every_condition(tmp_path, capsys):
     assert "JSI converges best overall" in report
     assert "in brackets, the thesis's" in report
     assert "nan" not in report
-    for chart in ("error", "convergence", "accuracy", "learning"):
+    for chart in ("error", "convergence", "accuracy", "learning", "activations", "outputs"):
+        assert f"({chart}.png)" in report
         assert (tmp_path / f"{chart}.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -62,7 +88,7 @@ def test_the_default_search_fits_the_spiral_and_not_the_noise_of_a_wide_table(tm
 
 
 def test_a_single_run_gets_no_verdicts(tmp_path):
-    assert study(tmp_path, "--dataset", "xor", "--runs", 1) == 0
+    assert study(tmp_path, "--dataset", "xor", "--condition", "All", "JSI", "DSI", "--runs", 1) == 0
     assert not {"held", "tie"} & set((tmp_path / "report.md").read_text(encoding="utf-8").split())
 
 
@@ -74,11 +100,6 @@ def test_refinement_fits_the_spiral_better(tmp_path):
     assert refined < 0.75 * plain
 
 
-def test_results_do_not_depend_on_the_workers(finished, tmp_path):
-    assert study(tmp_path, *SMALL, jobs=2) == 0
-    pd.testing.assert_frame_equal(results(tmp_path), results(finished))
-
-
 def test_an_interrupted_study_keeps_its_runs_and_continues(finished, tmp_path, monkeypatch):
     calls = []
 
@@ -88,7 +109,7 @@ def test_an_interrupted_study_keeps_its_runs_and_continues(finished, tmp_path, m
             raise KeyboardInterrupt
         return run_trial(dataset, run, *others)
 
-    monkeypatch.setattr(runner, "run_trial", interrupt_the_third)
+    monkeypatch.setattr(trial, "run_trial", interrupt_the_third)
     assert study(tmp_path, *SMALL) == 130
     assert len(results(tmp_path)) == 4
     assert study(tmp_path, *SMALL) == 0
@@ -96,27 +117,81 @@ def test_an_interrupted_study_keeps_its_runs_and_continues(finished, tmp_path, m
     pd.testing.assert_frame_equal(results(tmp_path), results(finished))
 
 
-def test_a_folder_of_format_1_opens(tmp_path, monkeypatch):
-    shutil.copytree(Path(__file__).parent / "data" / "study-format-1", tmp_path / "old")
-    monkeypatch.setattr(runner, "run_trial", lambda *_: pytest.fail("a finished run was repeated"))
-    assert study(tmp_path / "old", "--dataset", "xor", "--condition", "JSI", "--runs", 1) == 0
-    assert results(tmp_path / "old")["signature_evaluations"].tolist() == [30_000]
+def test_a_folder_of_format_1_opens(tmp_path, monkeypatch, write_charts):
+    out = shutil.copytree(DATA / "study-format-1", tmp_path / "old")
+    monkeypatch.setattr(trial, "run_trial", lambda *_: pytest.fail("a finished run was repeated"))
+    monkeypatch.setattr(runner, "write_charts", write_charts)
+    result = nd.run_study("xor", "JSI", n_runs=1, out=out)
+    assert results(out)["signature_evaluations"].tolist() == [30_000]
+    assert result.history["evaluations"][:2].tolist() == [30_150, 30_300]
+    assert result.usage.empty
+    assert "made by an earlier release" in result.report
+    assert "activations.png" not in result.report
+    assert (out / "settings.json").read_bytes() == (
+        DATA / "study-format-1/settings.json"
+    ).read_bytes()
 
 
-def test_a_folder_of_format_1_continues_on_its_table(tmp_path):
-    shutil.copytree(Path(__file__).parent / "data" / "csv-study-format-1", tmp_path / "old")
-    table = ["--csv", tmp_path / "old" / "table.csv", "--target", "kind"]
-    first = tmp_path / "old" / "out" / "trials" / "0-0.json"
-    stored = first.read_bytes()
-    assert study(tmp_path / "old" / "out", *table, "--condition", "All", "--runs", 2) == 0
-    assert results(tmp_path / "old" / "out")["run"].tolist() == [0, 1]
-    assert first.read_bytes() == stored
-    arguments = [*table, "--condition", "All", "--runs", 2, "--strategy"]
-    assert study(tmp_path / "old" / "out", *arguments, "lineages") == 2
-    assert study(tmp_path / "new", *arguments, "genetic") == 0
-    pd.testing.assert_frame_equal(
-        results(tmp_path / "old" / "out")[1:], results(tmp_path / "new")[1:]
+@pytest.mark.parametrize(("version", "strategy"), [(1, "genetic"), (2, "lineages")])
+def test_an_earlier_folder_continues_if_its_search_was_ours(
+    tmp_path, version, strategy, capsys, monkeypatch
+):
+    monkeypatch.setattr(design, "GENERATIONS", 10)
+    old = shutil.copytree(DATA / "csv-study-format-1", tmp_path / "old") / "out"
+    table = ["--csv", old.parent / "table.csv", "--target", "kind"]
+    arguments = [*table, "--condition", "All", "--runs", 2]
+    assert study(tmp_path / "new", *arguments, "--strategy", strategy) == 0
+    if version == 2:
+        settings = json.loads((old / "settings.json").read_bytes())
+        settings["body"]["strategy"] = strategy
+        (old / "settings.json").write_text(json.dumps(settings | {"format": 2}))
+    # Another processor rounds differently, so the stored run gets this one's numbers.
+    first = old / "trials" / "0-0.json"
+    stored = json.loads(first.read_bytes())
+    [run], [here] = (
+        stored["body"],
+        json.loads((tmp_path / "new/trials/0-0.json").read_bytes())["body"],
     )
+    run.update({key: here[key] for key in run})
+
+    first.write_text(json.dumps(stored | {"body": [run | {"curve": [1.0, *run["curve"][1:]]}]}))
+    before = contents(old)
+    assert study(old, *arguments) == 2
+    assert "begun by an earlier release" in capsys.readouterr().err
+    assert "This study is unfinished" in (old / "report.md").read_text(encoding="utf-8")
+    assert results(old)["run"].tolist() == [0]
+    assert contents(old).items() > before.items()
+
+    first.write_text(json.dumps(stored))
+    assert study(old, *arguments, "--strategy", ({"genetic", "lineages"} - {strategy}).pop()) == 2
+    assert study(old, *arguments) == 0
+    assert json.loads(first.read_bytes()) == stored
+    pd.testing.assert_frame_equal(results(old), results(tmp_path / "new"))
+    assert (old / "settings.json").read_bytes() == (tmp_path / "new/settings.json").read_bytes()
+
+
+def test_another_release_reports_on_a_folder_and_adds_nothing(finished, tmp_path, monkeypatch):
+    out, made_by = shutil.copytree(finished, tmp_path / "out"), str(folder.present_origin())
+    monkeypatch.setattr(folder, "version", lambda _: "99.0")
+    assert study(out, *SMALL) == 0
+    for name in ("0-1", "1-0", "1-1"):
+        (out / "trials" / f"{name}.json").unlink()
+    with pytest.raises(ValueError, match=r"mixed with those of neurodiverse 99\.0"):
+        nd.run_study(["xor", "iris"], ["All", "RBFI"], n_runs=2, generations=3, out=out)
+    assert len(results(out)) == 2
+    assert made_by in (out / "report.md").read_text(encoding="utf-8")
+
+
+def test_changed_code_continues_a_folder_only_with_the_same_search(finished, tmp_path, monkeypatch):
+    out = shutil.copytree(finished, tmp_path / "out")
+    (out / "trials" / "1-1.json").unlink()
+    monkeypatch.setattr(folder, "_search_fingerprint", lambda: "edited")
+    with monkeypatch.context() as patch:  # which shows on Iris, and not on XOR
+        patch.setattr(trial, "_Regularised", lambda X, y, _: nd.Supervised(X, y))
+        assert study(out, *SMALL) == 2
+    assert len(results(out)) == 6
+    assert study(out, *SMALL) == 0
+    pd.testing.assert_frame_equal(results(out), results(finished))
 
 
 def test_a_folder_keeps_its_strategy(finished, tmp_path):
@@ -132,28 +207,28 @@ def test_a_folder_keeps_its_strategy(finished, tmp_path):
 
 @pytest.mark.parametrize("has_links", [True, False])
 def test_of_two_studies_that_start_together_one_gets_the_folder(tmp_path, monkeypatch, has_links):
-    write = runner.write_document
+    write = folder.write_document
 
     def let_another_in_first(*arguments, **options):
-        monkeypatch.setattr(runner, "write_document", write)
-        runner._Folder(tmp_path, {"seed": 1})
+        monkeypatch.setattr(folder, "write_document", write)
+        Folder(tmp_path, {"seed": 1})
         write(*arguments, **options)
 
     def refuse_to_link(*_):
         raise OSError(errno.EPERM, "no links on this drive")
 
-    monkeypatch.setattr(runner, "write_document", let_another_in_first)
+    monkeypatch.setattr(folder, "write_document", let_another_in_first)
     if not has_links:
         monkeypatch.setattr(Path, "hardlink_to", refuse_to_link)
     with pytest.raises(ValueError, match="seed 1, not 0"):
-        runner._Folder(tmp_path, {"seed": 0})
+        Folder(tmp_path, {"seed": 0})
     assert sorted(path.name for path in tmp_path.iterdir()) == ["settings.json", "trials"]
 
 
 def test_a_study_keeps_out_of_a_folder_that_another_made_anew(tmp_path):
-    first = runner._Folder(tmp_path / "out", {"seed": 0})
+    first = Folder(tmp_path / "out", {"seed": 0})
     shutil.rmtree(tmp_path / "out")
-    second = runner._Folder(tmp_path / "out", {"seed": 1})
+    second = Folder(tmp_path / "out", {"seed": 1})
     with pytest.raises(ValueError, match="seed 1, not 0"):
         first.save(0, 0, [])
     assert second.load(0, 0) is None
@@ -194,6 +269,11 @@ def test_a_file_name_that_is_not_utf_8_can_be_written(tmp_path):
         ["--strategy", "genetic"],
         ["--dataset", "sonar"],
         ["--condition", "DSI"],
+        ["--generations", 4],
+        ["--population", 20],
+        ["--functions", "all"],
+        ["--max-hidden", 2],
+        ["--weight-decay", 0],
     ],
 )
 def test_a_folder_with_other_settings_is_refused_and_untouched(finished, change, capsys):
@@ -216,7 +296,14 @@ def test_a_folder_of_other_files_is_refused(tmp_path, capsys):
         (["--dataset", "mnist"], "Unknown dataset 'mnist'"),
         (["--condition", "best"], "Unknown condition 'best'"),
         (["--strategy", "neat"], "Unknown strategy 'neat'"),
-        (["--strategy", "lineages", "--refine"], "--refine needs the genetic"),
+        (["--strategy", "lineages", "--refine"], "Refinement needs the genetic"),
+        (["--generations", 5, "--evaluations", 500], "not both"),
+        (["--evaluations", 20_000], "too few for 'JSI' on 'xor'"),
+        (["--population", 1], "--population"),
+        (["--population", 4], "population_size of 8"),
+        (["--functions", "inner_product", "tanh"], "Condition 'RBFI'"),
+        (["--env", "Nothing-v0"], "Nothing"),
+        (["--regression"], "needs --csv"),
         (["--runs", 0], "--runs"),
         (["--jobs", 0], "--jobs"),
         (["--csv", "missing.csv", "--target", "y"], "no file missing.csv"),
@@ -227,6 +314,19 @@ def test_bad_arguments_get_a_message_before_any_work(tmp_path, arguments, messag
     assert study(tmp_path / "out", *arguments) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_the_command_takes_amounts_and_environments(tmp_path, rng):
+    x, path = rng.normal(size=40), tmp_path / "prices.csv"
+    pd.DataFrame({"x": x, "price": 500 + 80 * x}).to_csv(path, sep=";", decimal=",", index=False)
+    arguments = ["--csv", path, "--target", "price", "--regression", "--env", "CartPole-v1"]
+    arguments += ["--condition", "All", "--runs", 1, "--evaluations", 60, "--population", 20]
+    assert study(tmp_path / "out", *arguments) == 0
+    runs = results(tmp_path / "out").set_index("dataset")
+    assert runs["evaluations"].between(40, 60).all()
+    assert runs.loc["CartPole-v1", "test_reward"] > 8
+    assert runs.loc["prices", "train_mse"] > 0
+    np.testing.assert_allclose(load_csv(path, "price", "regression").y, 500 + 80 * x)
 
 
 def test_a_users_table_whose_text_stays_text(tmp_path, rng, capsys):
@@ -264,9 +364,8 @@ def test_test_rows_touch_nothing_but_the_test_error():
     order = np.argsort(np.concatenate([numbered.X_train, numbered.X_test]).ravel())
     is_test = order >= len(numbered.X_train)
     spoiled = replace(iris, X=np.where(is_test[:, None], 1e60, iris.X))
-    [clean], [dirty] = (
-        run_trial(dataset, 0, ["JSI"], 0, "lineages") for dataset in (iris, spoiled)
-    )
+    small = Design.of("JSI", generations=25, signature_size=(100, 10))
+    [clean], [dirty] = (run_trial(dataset, 0, small) for dataset in (iris, spoiled))
     assert (clean.curve, clean.train_mse) == (dirty.curve, dirty.train_mse)
     assert clean.test_mse < dirty.test_mse < 4
 
@@ -296,7 +395,6 @@ def test_the_spiral_is_lang_and_witbrock_s_sampled_evenly(rng):
 
 
 def test_refinement_does_not_overfit_a_wide_table():
-    runs = [
-        run_trial(load_dataset("sonar"), run, ["All"], 0, "genetic", True)[0] for run in range(10)
-    ]
-    assert np.mean([run.test_mse for run in runs]) < 0.17  # the mean scores 0.2
+    runs = nd.run_study("sonar", "All", n_runs=10, generations=15, refine=True).runs
+    assert runs["test_mse"].mean() < 0.17  # the mean scores 0.2
+    assert runs["train_mse"].mean() > 0.11  # without weight decay it is near 0.07

@@ -1,1 +1,1 @@
-"""The thesis's experiment: every condition on every data set, and its report."""
+"""Studies: every condition on every data set, as in the thesis's experiment, and the report."""

@@ -1,8 +1,8 @@
-"""The study's data sets, built in or a user's table, and how each run splits their rows."""
+"""The study's data sets, how each run splits their rows, and the five that are built in."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from sklearn.datasets import load_diabetes, load_iris
 
 from neurodiverse.checks import check_choice
 from neurodiverse.estimators.validation import stratified_folds
+from neurodiverse.problems import BlackBox
 from neurodiverse.storage import digest
 from neurodiverse.study.table import read_table
 from neurodiverse.tables import Encoding, as_frame
@@ -22,8 +23,8 @@ Numbers = NDArray[np.floating]
 TOP = 0.9
 """The target of the last class; that of the first is 0."""
 N_FOLDS = 10
+N_TEST_EPISODES = 100
 
-_MAX_CLASSES = 50
 _SPIRAL_POINTS = 300
 _SPIRAL_TURNS = 1.5
 
@@ -39,7 +40,7 @@ class _Split(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Rows whose classes are numeric targets, and the study's settings for them.
+    """Rows with numeric targets, which may stand for classes, and the study's settings for them.
 
     Unless they are cross-validated, they are both training and test set; or else `draw` makes both.
     """
@@ -51,6 +52,7 @@ class Dataset:
     is_cross_validated: bool = True
     draw: Callable[[np.random.Generator], tuple[Numbers, Numbers]] | None = None
     max_hidden: int = 5
+    is_regression: bool = False
 
     @property
     def title(self) -> str:
@@ -67,19 +69,20 @@ class Dataset:
         """A fingerprint of the rows."""
         # Output folders store it, so it must stay as it is: dates count as days since 1970.
         columns = [
-            (column - pd.Timestamp(0, unit="s")) / pd.Timedelta(days=1)
+            (column - pd.Timestamp(0, unit="s", tz=column.dt.tz)) / pd.Timedelta(days=1)
             if column.dtype.kind == "M"
             else column
             for _, column in pd.DataFrame(self.X).items()
         ]
         rows = pd.util.hash_pandas_object(pd.concat(columns, axis=1), index=False).to_numpy()
-        return digest(rows.tobytes() + self.y.tobytes())[:16]
+        return digest(rows.tobytes() + self.y.tobytes() + b"regression" * self.is_regression)[:16]
 
     def split(self, run: int, seed: int) -> _Split:
         """Return the rows of a run, which are the same under every condition."""
         if self.is_cross_validated:
             repeat, fold = divmod(run, N_FOLDS)
-            folds = stratified_folds(self.y, N_FOLDS, np.random.default_rng([seed, repeat]))
+            strata = np.zeros(len(self.y)) if self.is_regression else self.y
+            folds = stratified_folds(strata, N_FOLDS, np.random.default_rng([seed, repeat]))
             train, test = ((self.X[rows], self.y[rows]) for rows in (folds != fold, folds == fold))
         elif self.draw:
             rng = np.random.default_rng([seed, run])
@@ -87,40 +90,34 @@ class Dataset:
         else:
             train = test = self.X, self.y
         encode = Encoding.learn(as_frame(train[0])).encode
-        return _Split(encode(as_frame(train[0])), train[1], encode(as_frame(test[0])), test[1])
+        y_train, y_test = train[1], test[1]
+        if self.is_regression:
+            centre, scale = y_train.mean(), y_train.std() if np.ptp(y_train) else 1.0
+            y_train, y_test = (y_train - centre) / scale, (y_test - centre) / scale
+        return _Split(encode(as_frame(train[0])), y_train, encode(as_frame(test[0])), y_test)
+
+
+@dataclass(frozen=True, eq=False)
+class ControlTask:
+    """A `Control` or a `Simulator`, which takes the place of a data set."""
+
+    name: str
+    description: str
+    problem: BlackBox
+    digest: str
+    max_hidden: int = 5
+    is_cross_validated = False
+
+    @property
+    def title(self) -> str:
+        """The name in tables and charts."""
+        return self.name
 
 
 def load_dataset(name: str) -> Dataset:
     """Load a built-in data set."""
     check_choice("dataset", name.lower(), BUILT_IN)
     return BUILT_IN[name.lower()]()
-
-
-def load_csv(path: Path, target: str) -> Dataset:
-    """Load a user's table, with its classes spaced evenly from 0 to 0.9."""
-    # Arguments keep the bytes that the locale could not decode, and no file can hold those.
-    stem, target = (
-        text.encode(errors="surrogateescape").decode(errors="replace")
-        for text in (path.stem, target)
-    )
-    table = read_table(path, target)
-    (n_rows, n_features), n_classes = table.features.shape, len(table.labels)
-    if n_rows < N_FOLDS:
-        raise ValueError(f"{path} has {n_rows} rows, but {N_FOLDS} folds need at least {N_FOLDS}.")
-    if not 2 <= n_classes <= (most := min(_MAX_CLASSES, n_rows // 2)):
-        raise ValueError(
-            f"The target must hold from 2 to {most} classes, but column {target!r} has {n_classes} "
-            f"different values in {n_rows} rows."
-        )
-    counts = map("{} ({} rows)".format, table.labels, np.bincount(table.classes), strict=True)
-    description = (
-        f"{n_rows} rows of {n_features} features. The classes, spaced evenly from 0 to {TOP}: "
-        f"{', '.join(counts)}."
-    )
-    if table.left_out:
-        description += f" Left out, as constants, ids or free text: {', '.join(table.left_out)}."
-    name = f"{stem}.csv" if stem.lower() in BUILT_IN else stem
-    return Dataset(name, description, table.features, TOP * table.classes / (n_classes - 1))
 
 
 def double_spiral(n_points: int, turns: float, rng: np.random.Generator) -> tuple[Numbers, Numbers]:
@@ -174,6 +171,7 @@ def _iris() -> Dataset:
     return Dataset("iris", description, X, np.array([0, 0.5, TOP])[classes])
 
 
+@cache
 def _sonar() -> Dataset:
     table = read_table(Path(__file__).parent / "data" / "sonar.csv", "Class")
     description = "Gorman and Sejnowski's sonar returns (CC BY 4.0): 208 rows of 60 features."

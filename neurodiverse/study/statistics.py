@@ -1,6 +1,7 @@
 """The study's measures, intervals and significance tests, and the thesis's findings by them."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -8,11 +9,10 @@ import pandas as pd
 from scipy import stats
 
 from neurodiverse.evolution.conditions import CONDITIONS
-from neurodiverse.study.datasets import N_FOLDS, Dataset, Numbers
-from neurodiverse.study.runner import GENERATIONS
+from neurodiverse.study.datasets import N_FOLDS, ControlTask, Dataset, Numbers
+from neurodiverse.study.design import Design
 
 ALPHA = 0.05
-_MEASURES = ("test_mse", "generations")
 _RESOLUTION = 1e-6  # errors closer than this differ only by rounding, and tie
 _COMPARISONS = [
     *[(name, "All") for name in CONDITIONS if name != "All"],
@@ -74,23 +74,33 @@ _FINDINGS = [
 class Analysis(NamedTuple):
     """A data set's runs, their summary by condition, and the tests between conditions."""
 
-    dataset: Dataset
+    dataset: Dataset | ControlTask
+    design: Design
     runs: pd.DataFrame
     summary: pd.DataFrame
     tests: pd.DataFrame
 
     @property
+    def is_control(self) -> bool:
+        """Whether the runs have rewards in place of errors."""
+        return isinstance(self.dataset, ControlTask)
+
+    @property
     def baseline(self) -> float:
-        """The test error of predicting the training rows' mean."""
+        """The test error of predicting the training rows' mean; NaN for a control task."""
         return float(self.runs["baseline_mse"].mean())
 
 
-def analyse(runs: pd.DataFrame, dataset: Dataset) -> Analysis:
+def analyse(runs: pd.DataFrame, dataset: Dataset | ControlTask, design: Design) -> Analysis:
     """Analyse the runs on one data set; the summary has the thesis's errors where they compare."""
-    own = with_convergence(runs[runs["dataset"] == dataset.name])
-    summary = _summarise(own, dataset)
-    summary["thesis"] = pd.Series(_THESIS_ERRORS.get(dataset.name), _THESIS_CONDITIONS, float)
-    return Analysis(dataset, own, summary, _compare(own, dataset))
+    is_control = isinstance(dataset, ControlTask)
+    own = with_convergence(runs[runs["dataset"] == dataset.name], design, is_control)
+    measures = "test_reward" if is_control else "test_mse", design.cost
+    summary = _summarise(own, measures, dataset.is_cross_validated)
+    errors = _THESIS_ERRORS.get(dataset.name) if design.has_defaults else None
+    summary["thesis"] = pd.Series(errors, _THESIS_CONDITIONS, float)
+    tests = _compare(own, measures, dataset.is_cross_validated)
+    return Analysis(dataset, design, own, summary, tests)
 
 
 def judge_findings(analyses: Mapping[str, Analysis]) -> list[tuple[str, str, str, str]]:
@@ -109,21 +119,26 @@ def judge_findings(analyses: Mapping[str, Analysis]) -> list[tuple[str, str, str
     return rows
 
 
-def with_convergence(runs: pd.DataFrame) -> pd.DataFrame:
+def with_convergence(runs: pd.DataFrame, design: Design, is_noisy: bool = False) -> pd.DataFrame:
     """Add to one data set's runs whether and when each reached All's median final error.
 
-    A run that never did counts as taking every generation. Without All, all runs set the goal.
+    A run that never did counts as taking its whole budget. Without All, all runs set the goal.
+    Luck can take a noisy error there early, so that one must stay there.
     """
     is_all = runs["condition"] == "All"
     reference = runs[is_all] if is_all.any() else runs
-    goal = max(float(np.median([curve[-1] for curve in reference["curve"]])), _RESOLUTION)
-    hits = [np.flatnonzero(np.array(curve) <= goal) for curve in runs["curve"]]
-    generations = np.array([hit[0] if hit.size else GENERATIONS for hit in hits])
-    return runs.assign(
-        converged=[hit.size > 0 for hit in hits],
-        generations=generations,
-        evaluations=runs["population"] * (generations + 1) + runs["signature_evaluations"],
-    )
+    goal = float(np.median([curve[-1] for curve in reference["curve"]]))
+    rows = []
+    for curve, spent in zip(runs["curve"], runs["spent"], strict=True):
+        if is_noisy:
+            hits = np.flatnonzero(np.maximum.accumulate(curve[::-1])[::-1] <= goal)
+        else:
+            hits = np.flatnonzero(np.array(curve) <= max(goal, _RESOLUTION))
+        if hits.size:
+            rows.append((True, hits[0], spent[hits[0]]))
+        else:
+            rows.append((False, len(curve) - 1, design.max_evaluations or spent[-1]))
+    return runs.join(pd.DataFrame(rows, runs.index, ["converged", "generations", "evaluations"]))
 
 
 def margin(values: Numbers, is_cross_validated: bool) -> float:
@@ -159,22 +174,23 @@ def _standard_error(values: Numbers, is_cross_validated: bool) -> float:
     return float(np.sqrt(values.var(ddof=1) * (1 / len(values) + overlap)))
 
 
-def _summarise(runs: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
+def _summarise(
+    runs: pd.DataFrame, measures: Sequence[str], is_cross_validated: bool
+) -> pd.DataFrame:
     """Return one data set's means and margins, a row for each condition."""
     groups = runs.groupby("condition", sort=False)
-    summary = groups.mean(numeric_only=True).drop(columns="run")
-    for measure in (*_MEASURES, "test_accuracy"):
+    summary = groups.mean(numeric_only=True).drop(columns="run").astype(float)
+    for measure in (*measures, "test_accuracy"):
         summary[f"{measure}_margin"] = [
-            margin(values.to_numpy(float), dataset.is_cross_validated)
-            for _, values in groups[measure]
+            margin(values.to_numpy(float), is_cross_validated) for _, values in groups[measure]
         ]
     return summary
 
 
-def _compare(runs: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
+def _compare(runs: pd.DataFrame, measures: Sequence[str], is_cross_validated: bool) -> pd.DataFrame:
     """Test one data set's conditions against each other; each measure is a family for Holm.
 
-    A single run allows no test.
+    A user's own condition meets every other. A single run allows no test.
 
     Returns
     -------
@@ -182,17 +198,19 @@ def _compare(runs: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
         A row for each measure, first and second: the mean difference, the adjusted p-value, and
         the better condition, or "tie".
     """
-    rows = []
-    for measure in _MEASURES:
+    rows, pairs = [], combinations(runs["condition"].unique(), 2)
+    own = [(later, earlier) for earlier, later in pairs if later not in CONDITIONS]
+    for measure in measures:
         by_run = runs.pivot(index="run", columns="condition", values=measure)
         differences = {
             (first, second): (by_run[first] - by_run[second]).to_numpy(float)
-            for first, second in _COMPARISONS
+            for first, second in _COMPARISONS + own
             if first in by_run and second in by_run and len(by_run) > 1
         }
-        raw = [paired_p_value(gaps, dataset.is_cross_validated) for gaps in differences.values()]
+        raw = [paired_p_value(gaps, is_cross_validated) for gaps in differences.values()]
         for ((first, second), gaps), p in zip(differences.items(), holm(raw), strict=True):
-            better = "tie" if p >= ALPHA else first if gaps.mean() < 0 else second
+            leads = gaps.mean() > 0 if measure == "test_reward" else gaps.mean() < 0
+            better = "tie" if p >= ALPHA else first if leads else second
             rows.append((measure, first, second, gaps.mean(), p, better))
     return pd.DataFrame(rows, columns=["measure", "first", "second", "difference", "p", "better"])
 

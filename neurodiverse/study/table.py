@@ -1,4 +1,4 @@
-"""Reading a user's CSV file of features and classes, as people save it."""
+"""Reading a user's CSV file of features and a target, as people save it."""
 
 import csv
 import io
@@ -30,16 +30,17 @@ _HEADER_WITHIN = 100  # rows from the top
 
 
 class Table(NamedTuple):
-    """A file's features, and each row's class as a position in `labels`."""
+    """A file's features, and each row's class as a position in `labels` and as its value."""
 
     features: pd.DataFrame
     classes: NDArray[np.intp]
     labels: list[str]
     left_out: list[str]
+    target: pd.Series
 
 
 def read_table(path: Path, target: str) -> Table:
-    """Read a table whose `target` column holds classes."""
+    """Read a table whose `target` column holds classes or numbers."""
     if not path.is_file():
         raise ValueError(f"There is no file {path}.")
     if path.stat().st_size > _MAX_BYTES:
@@ -135,7 +136,7 @@ def _interpret(cells: pd.DataFrame, separator: str, target: str) -> Table:
     if len(positions) > 1:
         raise ValueError(f"{len(positions)} columns are called {target!r}.")
     columns = _with_decimal_points(cells, separator)
-    classes = _read_classes(columns.pop(positions[0]))
+    classes, targets = _read_classes(columns.pop(positions[0]))
     labels = cells.iloc[:, positions[0]].groupby(classes).first().tolist()
 
     features, left_out = [], []
@@ -147,7 +148,7 @@ def _interpret(cells: pd.DataFrame, separator: str, target: str) -> Table:
             features.append(values)
     if not features:
         raise ValueError("there is no column of features beside the target.")
-    return Table(pd.concat(features, axis=1), classes, labels, left_out)
+    return Table(pd.concat(features, axis=1), classes, labels, left_out, targets)
 
 
 def _with_decimal_points(cells: pd.DataFrame, separator: str) -> list[pd.Series]:
@@ -166,14 +167,14 @@ def _with_decimal_points(cells: pd.DataFrame, separator: str) -> list[pd.Series]
     return columns
 
 
-def _read_classes(text: pd.Series) -> NDArray[np.intp]:
-    """Return each row's position among the sorted classes."""
+def _read_classes(text: pd.Series) -> tuple[NDArray[np.intp], pd.Series]:
+    """Return each row's position among the sorted classes, and its value."""
     _, values = _read_column(text)
     if len(gaps := text[values.isna()]):
         line, cell = gaps.index[0], gaps.iloc[0]
         raise ValueError(f"line {line}, column {text.name!r} has no value: {cell!r}.")
     folded = values.str.casefold() if values.dtype == "category" else values
-    return np.unique(folded.to_numpy(), return_inverse=True)[1]
+    return np.unique(folded.to_numpy(), return_inverse=True)[1], values
 
 
 def _read_column(text: pd.Series) -> tuple[Column, pd.Series]:
