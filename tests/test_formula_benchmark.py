@@ -152,3 +152,9 @@ def test_the_text_of_a_peers_formula_computes_what_the_peer_predicts(name, budge
     formulas, chosen = peer.front()
     values = evaluate(parse(formulas[chosen], X), list(X), (X * units).to_numpy())
     np.testing.assert_allclose(values, unit * peer._model.predict(np.array(X)), rtol=1e-3)
+
+
+def test_the_judge_reads_every_function_as_we_print_it():
+    text = "sin(a) + cos(a) + exp(a) + log(a) + tanh(a) + {}(a) + {}(a - 0.5)"
+    law = Law("all", text.format("asin", "Abs"), {"a": (0.1, 0.9)})
+    assert is_law(text.format("arcsin", "abs"), law)

@@ -12,7 +12,7 @@ ABS = sympy.Function("Abs")
 def parse(text: str, names: Iterable[str]) -> sympy.Expr:
     """Read a formula in the variables `names`. The text is run as Python, so it must be trusted."""
     symbols = {name: sympy.Symbol(name) for name in names}
-    return sympy.parse_expr(text, {"Abs": ABS, "abs": ABS} | symbols)
+    return sympy.parse_expr(text, {"Abs": ABS, "abs": ABS, "arcsin": sympy.asin} | symbols)
 
 
 def size(formula: sympy.Expr) -> int:
