@@ -222,9 +222,12 @@ def _ordered(parts: dict[Expression, float]) -> tuple[tuple[Expression, float], 
     """Drop what has the number 0, and order the rest, so that equal formulas are equal trees."""
 
     def key(part: tuple[Expression, float]) -> tuple[Any, ...]:
-        return not isinstance(part[0], Variable), variables(part[0]), repr(part[0])
+        if isinstance(part[0], Variable):
+            return False, part[0].index
+        return True, variables(part[0]), repr(part[0])
 
-    return tuple(sorted((part for part in parts.items() if part[1]), key=key))
+    kept = [part for part in parts.items() if part[1]]
+    return tuple(sorted(kept, key=key) if kept[1:] else kept)
 
 
 def _power(base: float, exponent: float) -> float:

@@ -29,7 +29,7 @@ FUNCTIONS = ("sine", "cosine", "exp", "log", "tanh", "arcsine", "absolute")
 """What formulas may use by default, beside sums, products and powers."""
 
 _GENERATIONS, _USUAL_SIZE = 600, 20
-_PATIENCE, _LONG = 10, 300  # generations without a gain; the second if the errors are not noise
+_PATIENCE, _LONG = 4, 300  # generations without a gain; the second if the errors are not noise
 _ROWS = 1024  # that a run sees
 _COST_LENGTH = 1.6  # about the description length of a unit of cost
 _CLEAR, _FAR = 2.5, 20.0  # differences of description lengths
@@ -196,12 +196,12 @@ class _Search:
             candidates.contend(*polynomials(sample, columns, candidates.best.score + _FAR))
         while not candidates.is_exact and budget.share < 1:
             champion, believed = elite.expression(elite.best), candidates.believed
-            values, (_, nodes, cost) = sample.values(champion), elite.run.errors[elite.best]
+            values, (error, nodes, cost) = sample.values(champion), elite.run.errors[elite.best]
             # Runs may see different rows, so they are compared on all.
             score = _scores(believed, believed.sum_of_squares(values) / believed.total, cost)
             age = record.age(float(score), _CLEAR, budget.n_generations)
-            # A large formula with many fitted numbers is likely to be an approximation.
-            patience = budget.effort * (_PATIENCE + 2 * nodes + 6 * (cost - nodes))
+            # A formula that is large, has many fitted numbers or explains little is hardly a law.
+            patience = budget.effort * (_PATIENCE + 2 * nodes + 6 * (cost - nodes) + 100 * error)
             if age > patience and not (
                 age < _LONG * budget.effort and sample.has_pattern(values, columns)
             ):
