@@ -129,6 +129,11 @@ def test_gaps_in_irrelevant_columns_do_not_blur_a_law(rng):
     assert fit(table, y, effort=0.1).formula_ == "2.37*x0*x1/x2"
 
 
+def test_a_target_that_is_nearly_always_zero_gives_its_mean(rng):
+    y = np.r_[1, np.zeros(4999)]
+    assert float(fit(rng.uniform(1, 5, (5000, 2)), y, effort=0.1).formula_) == pytest.approx(2e-4)
+
+
 def test_ctrl_c_keeps_the_formulas_so_far():
     model = nd.FormulaRegressor(random_state=0)
     with (

@@ -83,9 +83,8 @@ class Candidates:
         best, *others = (self._joined(one) for one in [self._rewritten_best(), *self._formulas])
         front = others[:1]
         own = size(best.expression)
-        for one in sorted(
-            dict.fromkeys([best, *others]), key=lambda one: (size(one[0]), one.error)
-        ):
+        distinct = dict.fromkeys([best, *others])
+        for one in sorted(distinct, key=lambda one: (size(one.expression), one.error)):
             is_smaller = size(one.expression) < own and self._beats(best, one)
             is_larger = own < size(one.expression) <= self._limit
             if one is best or ((is_smaller or is_larger) and self._beats(one, front[-1])):
@@ -127,10 +126,8 @@ class Candidates:
         form = shortest(best.expression, self._sample, self._functions)
         if form == best.expression or not (formula := self._finish(form, self.believed)):
             return best
-        if (
-            formula.error
-            > best.error * (1 + 2 * _REWRITING_LENGTH / self._sample.n) + self._roundoff
-        ):
+        allowed = best.error * (1 + 2 * _REWRITING_LENGTH / self._sample.n) + self._roundoff
+        if formula.error > allowed:
             return best
         return formula._replace(score=min(formula.score, best.score))
 

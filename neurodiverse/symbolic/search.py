@@ -202,9 +202,8 @@ class _Search:
             age = record.age(float(score), _CLEAR, budget.n_generations)
             # A formula that is large, has many fitted numbers or explains little is hardly a law.
             patience = budget.effort * (_PATIENCE + 2 * nodes + 6 * (cost - nodes) + 100 * error)
-            if age > patience and not (
-                age < _LONG * budget.effort and sample.has_pattern(values, columns)
-            ):
+            is_long = age >= _LONG * budget.effort
+            if age > patience and (is_long or not sample.has_pattern(values, columns)):
                 break
             columns = screen.choose(champion, columns)
             elite = self._elite_run(elite, self._fresh_run(Units.choose(sample, columns), elite))
@@ -230,10 +229,8 @@ class _Search:
         patience = 3 + nodes / 3 * (error > _CLOSE)  # what is closer needs another structure
         sample, limit = self.candidates.believed, self._size_limit(elite)
         outcome = self._evolve(sample, fresh.units, self.functions, limit, start, patience)
-        if (
-            outcome.run.errors[outcome.best, 0] < self.candidates.best.error * _AHEAD
-            or elite is fresh
-        ):
+        is_ahead = outcome.run.errors[outcome.best, 0] < self.candidates.best.error * _AHEAD
+        if is_ahead or elite is fresh:
             self.candidates.contend(outcome.expression(outcome.best))
         return outcome
 
@@ -251,7 +248,10 @@ class _Search:
         patience: float = _FRESH_PATIENCE,
     ) -> _Outcome:
         """Evolve on some of the rows, until the score has not fallen for some generations."""
-        sample = sample.take(self.rng.permutation(len(sample.targets))[:_ROWS])
+        rows = self.rng.permutation(len(sample.targets))[:_ROWS]
+        if not np.ptp(sample.targets[rows]):  # errors are shares of the targets' variance
+            rows[:2] = sample.targets.argmin(), sample.targets.argmax()
+        sample = sample.take(rows)
         evolution, record = Evolution(sample, units, functions, max_size, self.workers), _Record()
         gain = _CLEAR if start else max(_CLEAR, _FRESH_GAIN * sample.n)
 
