@@ -45,7 +45,7 @@ class Workspace(NamedTuple):
     # The parameter that multiplies what this one changes exponentially, or -1; see `move`.
     scales: Indices
     jacobian: Doubles  # (MAX_PARAMETERS + 4, n_rows): by each parameter, and then the residuals
-    normal: Doubles  # the lower triangle of its product with itself
+    gram: Doubles  # the lower triangle of its product with itself
     factor: Doubles
     start: Doubles  # (MAX_PARAMETERS,): the parameters where the Jacobian was taken
     step: Doubles
@@ -72,7 +72,7 @@ def blank_workspace(
         is_exponent=np.zeros(n, bool),
         scales=np.full(n, -1),
         jacobian=aligned_zeros(n + 4, 2 * n_tiles * WIDTH).view(np.float64),
-        normal=np.zeros((n + 4, n + 4)),
+        gram=np.zeros((n + 4, n + 4)),
         factor=np.zeros((n, n)),
         start=np.zeros(n),
         step=np.zeros(n),
@@ -132,7 +132,7 @@ def minimise(
         while True:
             if factorise(work, n, damping, (damping + _EXPONENT_DAMPING) * before):
                 for i in range(n):
-                    work.step[i] = -work.normal[n, i]
+                    work.step[i] = -work.gram[n, i]
                 solve(work.factor, work.step, n)
                 move(genes, network, work, n)
                 error = squared_error(genes, network, work, n_tiles)
@@ -158,18 +158,18 @@ def linearise(genes: Genes, network: int, work: Workspace, n: int, n_tiles: int)
         _differentiate(genes, network, work, n, number)
     for i in range(n + 1):
         for j in range(0, i + 1, 4):
-            _four_products(work.jacobian, i, j, n_tiles * WIDTH, work.normal[i])
+            _four_products(work.jacobian, i, j, n_tiles * WIDTH, work.gram[i])
 
 
 @helper
 def factorise(work: Workspace, n: int, damping: float, exponent_damping: float) -> bool:
     """Take the Cholesky factor of the damped equations, with the reciprocals of its diagonal."""
-    normal, factor = work.normal, work.factor
+    gram, factor = work.gram, work.factor
     for i in range(n):
         row = factor[i]
         for j in range(i):
-            row[j] = (normal[i, j] - _dot(row, factor[j], j)) * factor[j, j]
-        pivot = normal[i, i] * (1 + damping) + exponent_damping * work.is_exponent[i] + 1e-100
+            row[j] = (gram[i, j] - _dot(row, factor[j], j)) * factor[j, j]
+        pivot = gram[i, i] * (1 + damping) + exponent_damping * work.is_exponent[i] + 1e-100
         pivot -= _dot(row, row, i)
         if not 0 < pivot < np.inf:
             return False
@@ -199,10 +199,10 @@ def move(genes: Genes, network: int, work: Workspace, n: int) -> None:
         growth = 0.0
         for j in range(n):
             if work.scales[j] == i:
-                growth += work.step[j] * work.normal[max(i, j), min(i, j)]
+                growth += work.step[j] * work.gram[max(i, j), min(i, j)]
         value = work.start[i] + work.step[i]
         if growth and value:
-            growth /= work.normal[i, i]
+            growth /= work.gram[i, i]
             value = (value + growth) * np.exp(-growth / work.start[i])
         numbers, position = locate(genes, network, work, i)
         numbers[position] = value

@@ -76,6 +76,7 @@ def _compile_method(method: Callable[..., Any]) -> None:
     overload_method(types.BaseNamedTuple, method.__name__, jit_options=options)(choose)
 
 
+# In compiled code, these names then hide the fields of any named tuple.
 for _method in (Random.random, Random.uniform, Random.normal, Random.integers):
     _compile_method(_method)
 
