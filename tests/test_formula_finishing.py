@@ -126,6 +126,12 @@ def test_a_fitted_number_keeps_the_digits_that_matter():
     assert len(text(line)) < 18
 
 
+def test_dropping_digits_does_not_move_a_boundary_between_classes():
+    sample = sample_of(1.0 * (a > 1.2345 * b), is_logit=True)
+    logit = finish(add([(A, 1000001), (B, -1234501)]), sample, FUNCTIONS).expression
+    np.testing.assert_array_equal(sample.values(logit) > 0, sample.targets)
+
+
 def test_a_term_that_fits_only_noise_is_dropped():
     start = add([(A, 2.12345), (call("sine", B), 0.12345)], 0.12345)
     assert size(finish(start, sample_of(noisy(3 * a, 0.1)), FUNCTIONS).expression) == 3

@@ -64,7 +64,7 @@ def finish(expression: Expression, sample: Sample, functions: Sequence[str]) -> 
         best, most = (
             (trial, len(trial.units)) if trial.score < best.score else (best, n_rounded // 2)
         )
-    return Finished(_shortened(best), best.score)
+    return Finished(_shortened(best, sample), best.score)
 
 
 def _fit(expression: Expression, sample: Sample, functions: Sequence[str]) -> _Fit:
@@ -138,14 +138,22 @@ def _round(fit: _Fit, most: int) -> tuple[Doubles, int]:
     return values, int(np.sum(~is_free))
 
 
-def _shortened(fit: _Fit) -> Expression:
+def _shortened(fit: _Fit, sample: Sample) -> Expression:
     """Drop the digits that change the fit by less than the noise does."""
     if not fit.score < np.inf:
         return fit.expression
+
+    def misfit(expression: Expression) -> float:
+        return float(sample.misfit(sample.sum_of_squares(sample.values(expression))))
+
     steps = fit.units / np.maximum(np.linalg.norm(fit.factor[:, :-1], axis=0), 10)
-    start = fit.parameters.start
+    start, allowed = fit.parameters.start, misfit(fit.expression) + 1 + len(steps) / 2
     digits = np.clip(np.floor(np.log10(start)) - np.floor(np.log10(steps)) + 1, 2, 17)
-    return fit.parameters.expression(np.array([*map(_with_digits, start, digits, strict=True)]))
+    for more in range(4):  # the slopes say nothing about a steep boundary between two classes
+        values = np.array([*map(_with_digits, start, digits + more, strict=True)])
+        if misfit(short := fit.parameters.expression(values)) <= allowed:
+            return short
+    return fit.expression
 
 
 def _offers(value: float, is_exponent: bool) -> tuple[Doubles, Doubles]:
