@@ -6,6 +6,7 @@ Evolution would add a polynomial's terms only one by one.
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -35,7 +36,11 @@ def power_laws(sample: Sample, columns: Sequence[int]) -> Iterator[Expression]:
 
 def polynomials(sample: Sample, columns: Sequence[int], rival: float) -> Iterator[Expression]:
     """Yield the best one of each degree in some columns, if its score may be below a rival's."""
-    for degree in range(1, _MAX_DEGREE + 1):
+    highest = _MAX_DEGREE
+    if sample.is_logit:  # least squares on the labels chooses the terms, and `finish` refits them
+        sample = replace(sample, targets=4 * sample.targets - 2, is_logit=False)
+        highest, rival = 2, np.inf
+    for degree in range(1, highest + 1):
         n_terms = math.comb(len(columns) + degree, degree)
         if n_terms > min(_MAX_TERMS, len(sample.targets) - _SPARE_ROWS):
             return
