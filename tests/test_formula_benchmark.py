@@ -4,11 +4,13 @@ import pytest
 
 from benchmarks.accuracy.tables import Table
 from benchmarks.formulas.__main__ import main
+from benchmarks.formulas.choices import FAILURE, write_choice_report
 from benchmarks.formulas.contestants import CONTESTANTS, OPERON, OURS, Front
 from benchmarks.formulas.judge import is_law
 from benchmarks.formulas.laws import Law, load_laws
 from benchmarks.formulas.notation import evaluate, parse
 from benchmarks.formulas.report import write_report
+from benchmarks.formulas.runs import read_runs
 from benchmarks.formulas.tasks import TABLE, Label, TableTask
 
 RANGES = {"x": (1, 5), "y": (1, 5), "v": (1, 2), "c": (3, 10), "M": (1e30, 5e30)}
@@ -111,6 +113,32 @@ def test_the_command_resumes_and_reports_the_held_out_half_apart(tmp_path, monke
     sections = dict(part.split("\n", 1) for part in capsys.readouterr().out.split("### ")[1:])
     for half, counts in {"tuning": "1113", "held-out": "1013", "both halves": "2123"}.items():
         assert ["exact", OURS, *counts] in [row[:6] for row in rows_of(sections[half])]
+
+
+def test_the_command_counts_the_evaluations_of_each_choice(tmp_path, capsys):
+    data, out = tmp_path / "two.csv", tmp_path / "runs"
+    data.write_text("name,formula,ranges\npower,a*b,a 1 2; b 1 2\nwave,a*sin(b),a 1 2; b 1 3\n")
+    main(["--data", str(data), "--out", str(out), "--seeds", "1", "--choice", "evidence", "all"])
+    runs = {(name, label.name): run for (name, label), run in read_runs(out).items()}
+    assert all(run["found"] for run in runs.values())
+    assert runs["all", "power"]["networks"] == 0 < runs["all", "power"]["evaluations"]
+    own, others = runs["evidence", "wave"], runs["all", "wave"]
+    assert 0 < own["networks"] < own["evaluations"] < others["evaluations"]
+    assert ["evidence / all", "1"] in [row[:2] for row in rows_of(capsys.readouterr().out)]
+
+
+def test_choices_are_compared_by_geometric_means_in_which_failures_count():
+    costs = {("evidence", "f"): [10, 1000], ("all", "f"): [FAILURE / 8, 0]}
+    costs |= {("evidence", "power"): [2], ("all", "power"): [2]}
+    report = write_choice_report(
+        Label("file", law, "held-out", seed)._asdict()
+        | {"contestant": name, "cpu": 1, "evaluations": n, "found": n > 0, "networks": law == "f"}
+        for (name, law), seeds in costs.items()
+        for seed, n in enumerate(seeds)
+    )
+    ratios = [float(row[4].split()[0]) for row in rows_of(report) if "evidence / all" in row]
+    expected = 100 / (FAILURE / 8**0.5)
+    assert ratios == pytest.approx([expected, expected**0.5], 0.01)
 
 
 def test_a_table_scores_the_formula_that_is_best_in_training_within_each_size():

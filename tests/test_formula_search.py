@@ -13,6 +13,7 @@ import neurodiverse as nd
 from neurodiverse.parallel import Workers
 from neurodiverse.symbolic.evolution import Evolution
 from neurodiverse.symbolic.expressions import evaluate, size, variables
+from neurodiverse.symbolic.odds import Odds
 from neurodiverse.symbolic.sample import Sample
 from neurodiverse.symbolic.search import FUNCTIONS, find_formulas
 from neurodiverse.symbolic.units import Units
@@ -31,7 +32,7 @@ def evolved(y, n_generations, table=X):
     rng = np.random.default_rng(0)
     sample = Sample.draw(table.to_numpy(), y, rng.uniform(0.5, 2, len(y)), False, rng)
     units = Units.choose(sample, range(4))
-    evolution = Evolution(sample, units, FUNCTIONS, 40, Workers(1))
+    evolution = Evolution(sample, units, Odds().outputs(FUNCTIONS), 40, Workers(1))
     run = evolution.run([], rng, lambda run: run.generation >= n_generations)
     genes = run.population.genes
     return sample, run, [units.expression(genes, i) for i in range(len(run.errors))]

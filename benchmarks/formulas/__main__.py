@@ -1,7 +1,8 @@
 """``python -m benchmarks.formulas --data FILE``: laws found, beside Operon and gplearn.
 
-With ``--tables FOLDER`` it measures test error at equal formula size instead. Each run is kept in
-the results file, and is not repeated while it is there. The report covers the whole file.
+With ``--tables FOLDER`` it measures test error at equal formula size instead, and with
+``--choice`` the cost of our ways to choose functions. Each run is kept in the results file, and is
+not repeated while it is there. The report covers the whole file.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from benchmarks.formulas.choices import CHOICES, choice_tasks, run_choice, write_choice_report
 from benchmarks.formulas.contestants import CONTESTANTS
 from benchmarks.formulas.laws import CONDITIONS, OWN_LAWS
 from benchmarks.formulas.report import write_report
@@ -34,7 +36,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--half", nargs="+", choices=[TUNING, HELD_OUT], default=[TUNING, HELD_OUT])
     parser.add_argument("--seed", type=int, default=0, help="of a law's rows and its search")
     parser.add_argument("--splits", type=int, choices=range(1, N_FOLDS + 1), default=N_FOLDS)
-    parser.add_argument("--out", type=Path, default=Path("formula-results/runs.jsonl"))
+    parser.add_argument("--choice", nargs="+", choices=CHOICES, help="compare these instead")
+    parser.add_argument("--seeds", type=int, default=5, help="how many each choice gets")
+    parser.add_argument("--out", type=Path, help="by default a file in formula-results")
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--refit", action="store_true", help="repeat finished runs too")
     action.add_argument("--rejudge", action="store_true", help="only score stored formulas again")
@@ -53,10 +57,17 @@ def _run(options: argparse.Namespace) -> None:
         for task, name in product(tasks, options.contestant)
         if ((name, task.label) in finished) == options.rejudge
     ]
-    options.out.parent.mkdir(parents=True, exist_ok=True)
     for name, task in tqdm(jobs, unit="run"):
         run = finished[name, task.label] if options.rejudge else fit(name, task)
         append_run(scored(run, task), options.out)
+
+
+def _run_choices(options: argparse.Namespace) -> None:
+    finished = {} if options.refit else read_runs(options.out)
+    tasks = product(choice_tasks(options.data, options.half, options.seeds), options.choice)
+    jobs = [(name, label, law) for (label, law), name in tasks if (name, label) not in finished]
+    for job in tqdm(jobs, unit="run"):
+        append_run(run_choice(*job), options.out)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -65,15 +76,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     if not options.data.is_file():
         parser.error(f"There is no file {options.data}.")
-    if not options.report and not options.rejudge:
+    if options.choice and (options.tables or options.rejudge):
+        parser.error("--choice goes with neither --tables nor --rejudge.")
+    name = "choices" if options.choice else "runs"
+    options.out = options.out or Path(f"formula-results/{name}.jsonl")
+    if not (options.report or options.rejudge or options.choice):
         for name in options.contestant:
             if not find_spec(package := CONTESTANTS[name].package):
                 parser.error(f"{package} is not installed. It comes with the benchmark extra.")
     if not options.report:
-        _run(options)
+        options.out.parent.mkdir(parents=True, exist_ok=True)
+        (_run_choices if options.choice else _run)(options)
     if not (runs := read_runs(options.out)):
         raise SystemExit(f"{options.out} holds no runs.")
-    print(write_report(runs.values()))
+    print((write_choice_report if options.choice else write_report)(runs.values()))
 
 
 if __name__ == "__main__":

@@ -12,13 +12,11 @@ from neurodiverse.symbolic.rounding import finish
 from neurodiverse.symbolic.sample import Sample
 from neurodiverse.symbolic.tidying import joined_roots, linear_in_flags
 
-MAX_SIZE = 80
-"""The default limit, which only a polynomial that leaves nothing but noise may pass."""
-
+_MAX_SIZE = 80  # the default limit, which only a polynomial that leaves nothing but noise may pass
 _PROPORTIONAL_LENGTH = 3.0  # noise is additive unless the data say otherwise
 _WORTH_A_FIT = 10.0  # how much less likely proportional noise may be before it is fitted for
 _REWRITING_LENGTH = 2.0  # what rounding an equal form anew may cost
-_LAW_ERROR = 0.05
+_MOST_NOISE = 0.05  # the share of the variance that a law may leave
 _SAME = 1e-3  # errors that differ by less than this share count as equal
 
 
@@ -42,13 +40,15 @@ class Candidates:
     best : Formula
     believed : Sample
         The sample, with the kind of noise that gave the best score.
+    limit : int
+        On the size of a formula.
     """
 
     def __init__(
         self, sample: Sample, X: Doubles, functions: Sequence[str], max_size: int | None
     ) -> None:
         self._sample, self._X, self._functions, self._max_size = sample, X, functions, max_size
-        self._limit = max_size or MAX_SIZE
+        self.limit = max_size or _MAX_SIZE
         self._flags = {i: x for i, x in enumerate(sample.columns) if set(np.unique(x)) == {0, 1}}
         self._formulas: list[Formula] = []
         self.best, self.believed = Formula(constant(0), np.inf, np.inf), sample
@@ -86,7 +86,7 @@ class Candidates:
         distinct = dict.fromkeys([best, *others])
         for one in sorted(distinct, key=lambda one: (size(one.expression), one.error)):
             is_smaller = size(one.expression) < own and self._beats(best, one)
-            is_larger = own < size(one.expression) <= self._limit
+            is_larger = own < size(one.expression) <= self.limit
             if one is best or ((is_smaller or is_larger) and self._beats(one, front[-1])):
                 front.append(one)
         return front if variables(best.expression) else [best, *front[2:]]
@@ -104,19 +104,19 @@ class Candidates:
 
     def _is_small_enough(self, formula: Formula) -> bool:
         """By default, a larger polynomial is allowed if it may be the truth."""
-        if size(formula.expression) <= self._limit:
+        if size(formula.expression) <= self.limit:
             return True
         return self._max_size is None and self._may_be_true(formula)
 
     def _may_be_true(self, formula: Formula) -> bool:
         sample, (expression, error, _) = self._sample, formula
-        if error < self._roundoff or error > _LAW_ERROR:
+        if error < self._roundoff or error > _MOST_NOISE:
             return error < self._roundoff
         return not sample.has_pattern(sample.values(expression), variables(expression))
 
     def _joined(self, formula: Formula) -> Formula:
         form = joined_roots(formula.expression)
-        return formula._replace(expression=form) if size(form) <= self._limit else formula
+        return formula._replace(expression=form) if size(form) <= self.limit else formula
 
     def _beats(self, one: Formula, other: Formula) -> bool:
         return (1 + _SAME) * one.error + self._roundoff < other.error

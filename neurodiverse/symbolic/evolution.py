@@ -11,7 +11,7 @@ from neurodiverse.evolution.settings import Settings, default_toolbox
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
-from neurodiverse.network import Dataset, Errors, Population
+from neurodiverse.network import Dataset, Errors, Genes, Indices, Population
 from neurodiverse.network.marquardt import MAX_PARAMETERS, Workspace, blank_workspace
 from neurodiverse.parallel import Workers
 from neurodiverse.problems import WORST
@@ -25,7 +25,6 @@ from neurodiverse.symbolic.wiring import IDENTITY, PRODUCT, SUM, Summary
 
 _GENERATION = 64
 _MAX_HIDDEN = 13
-_DRAWS = {"sine": 4, "exp": 3, "tanh": 2}  # the functions that laws use most are drawn more often
 _ROUNDOFF = 2e-12  # the squared relative error that float32 leaves in a formula's value
 _ELITE_COST_SHARE = 0.25  # the elite fills a front of sizes, on which fitted numbers are free
 _STEPS, _TOLERANCE = 14, 0.025
@@ -47,7 +46,8 @@ class Evolution:
     ----------
     sample : Sample
     units : Units
-    functions : sequence of str
+    outputs : intp array
+        The numbers of the output functions, each as often as mutation should draw it.
     max_size : int
     workers : Workers
 
@@ -61,11 +61,11 @@ class Evolution:
         self,
         sample: Sample,
         units: Units,
-        functions: Sequence[str],
+        outputs: Indices,
         max_size: int,
         workers: Workers,
     ) -> None:
-        records = [OUTPUTS[OUTPUTS.builtin_number(name)] for name in ["identity", *functions]]
+        records = [OUTPUTS[number] for number in sorted({IDENTITY, *outputs.tolist()})]
         pool = Pool.full([one.name for one in [ACTIVATIONS[SUM], ACTIVATIONS[PRODUCT], *records]])
         self._space = SearchSpace(len(units.columns), 1, 0, _MAX_HIDDEN, pool)
         self._sample, self._workers = sample, workers
@@ -76,7 +76,7 @@ class Evolution:
         self._typical, self.floor = np.median(targets), _ROUNDOFF * float(weights @ targets**2)
         self._idle = [self._allocate() for _ in range(workers.count)]
         work, scratch = self._idle[0]
-        outputs, shares = _outputs(functions), ODDS.cumsum() / ODDS.sum()
+        shares = ODDS.cumsum() / ODDS.sum()
         self._mutator = Mutator(outputs, shares, work, scratch.summary, donors=scratch.backup)
         bars, price = np.full(max_size + 1, WORST), 2 / sample.n
         self._effort = Effort(
@@ -88,6 +88,7 @@ class Evolution:
         start: Sequence[Population],
         rng: np.random.Generator,
         is_finished: Callable[[Result], bool],
+        is_elite: bool = False,
     ) -> Result:
         """Evolve from the plainest formulas and from any other networks, which are fitted anew."""
 
@@ -95,18 +96,29 @@ class Evolution:
             self._effort = self._draw_effort(run)
             return is_finished(run)
 
-        toolbox, archive = default_toolbox(), NicheArchive(_ELITE_COST_SHARE if start else 1)
+        toolbox, archive = default_toolbox(), NicheArchive(_ELITE_COST_SHARE if is_elite else 1)
         toolbox.register("population", lambda *_: Population([self._plainest(), *start]))
         parts = archive, [MutationEmitter(archive, self._mutator)]
         settings = Settings(self._space, _GENERATION, toolbox, rng, lambda *_: parts)
         return run_search(settings, Evaluator(self._fit, workers=self._workers), prepare)
 
+    def blank_genes(self, n: int) -> Genes:
+        """Return `n` networks that are empty sums."""
+        genes = self._space.blank_genes(n)
+        genes.gain[:], genes.shape[:] = 1, 1
+        genes.activation[:], genes.output[:] = SUM, IDENTITY
+        return genes
+
+    def fit_closely(self, networks: Population) -> Errors:
+        """Fit networks that have no parent's fit to start from, in place. Return their errors."""
+        n_tiles = min(2, len(self._rows.inputs))
+        effort = self._effort._replace(n_tiles=n_tiles, n_steps=40, tolerance=0.003, price=0.05)
+        return self._fit(networks, effort)
+
     def _plainest(self) -> Population:
         """Return a constant, a line and a power law."""
-        genes, n_inputs = self._space.blank_genes(3), self._space.n_inputs
-        genes.gain[:], genes.shape[:], genes.bias[:2, -1] = 1, 1, 1e-3
-        genes.activation[:], genes.output[:] = SUM, IDENTITY
-        genes.weight[1:, -1, :n_inputs] = 1e-4
+        genes, n_inputs = self.blank_genes(3), self._space.n_inputs
+        genes.bias[:2, -1], genes.weight[1:, -1, :n_inputs] = 1e-3, 1e-4
         genes.activation[2, -1], genes.gain[2, -1] = PRODUCT, 1.001 * self._typical + 1e-3
         return Population(genes)
 
@@ -129,15 +141,8 @@ class Evolution:
         covariance, goals = np.zeros((MAX_PARAMETERS, MAX_PARAMETERS)), np.zeros(MAX_PARAMETERS)
         return work, Scratch(summary, genes, covariance, goals, np.zeros(_MAX_HIDDEN + 1, np.intp))
 
-    def _fit(self, networks: Population) -> Errors:
+    def _fit(self, networks: Population, effort: Effort | None = None) -> Errors:
         scores, memory = np.empty((len(networks), 3)), self._idle.pop()
-        fit_networks(networks.genes, *memory, self._effort, scores)
+        fit_networks(networks.genes, *memory, effort or self._effort, scores)
         self._idle.append(memory)
         return scores
-
-
-def _outputs(functions: Sequence[str]) -> np.ndarray:
-    """Return the numbers to draw from. A sine's bias can make it a cosine."""
-    names = [name for name in functions if name != "cosine" or "sine" not in functions]
-    names = names or ["identity"]
-    return np.repeat([*map(OUTPUTS.builtin_number, names)], [_DRAWS.get(name, 1) for name in names])

@@ -1,7 +1,8 @@
 """The search for formulas: a table in, and the best formula of each size out.
 
-It works in epochs. In each, a fresh run of evolution starts from nothing, so that it may come upon
-another structure. Its best networks then join the elite, which evolves further.
+A signature first tries each function on what a power law leaves. The search then works in epochs.
+In each, a fresh run of evolution starts from nothing, so that it may come upon another structure.
+Its best networks then join the elite, which evolves further.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,15 +16,19 @@ from neurodiverse.jit import CLOCK
 from neurodiverse.network import Errors, Population
 from neurodiverse.network.scaling import Doubles
 from neurodiverse.parallel import SERIAL_BLAS, Workers
-from neurodiverse.symbolic.candidates import MAX_SIZE, Candidates, Formula
+from neurodiverse.symbolic.arguments import LogTable
+from neurodiverse.symbolic.candidates import Candidates, Formula
 from neurodiverse.symbolic.evolution import Evolution
 from neurodiverse.symbolic.expressions import Expression, constant
+from neurodiverse.symbolic.odds import LearnedOdds, Odds
 from neurodiverse.symbolic.regressions import polynomials, power_laws
 from neurodiverse.symbolic.sample import Sample
 from neurodiverse.symbolic.screening import Screen
+from neurodiverse.symbolic.signature import trial_rounds
+from neurodiverse.symbolic.tidying import straightened
 from neurodiverse.symbolic.units import Units
 
-__all__ = ["FUNCTIONS", "MAX_SIZE", "Formula", "SearchInterrupted", "find_formulas"]
+__all__ = ["FUNCTIONS", "Formula", "SearchInterrupted", "find_formulas"]
 
 FUNCTIONS = ("sine", "cosine", "exp", "log", "tanh", "arcsine", "absolute")
 """What formulas may use by default, beside sums, products and powers."""
@@ -40,7 +45,7 @@ _TEMPERED, _FEW_FUNCTIONS = 0.7, 0.5  # the shares that temper the targets, and 
 _FRESH_SIZES = 14, 50
 _FRESH_GAIN = 0.05  # for each row: a run that gains less has settled on its structure
 _FRESH_PATIENCE = 10
-_MIGRANTS = 40
+_MIGRANTS, _SEEDS = 40, 10  # the second are the signature's, for the first run
 
 _AHEAD = 1 / 3  # a champion with this share of the best formula's error is finished at once
 _GRACE = 0.4  # generations for each unit of cost, to shorten a formula that fits exactly
@@ -69,6 +74,7 @@ def find_formulas(
     n_jobs: int | None = None,
     is_logit: bool = False,
     report: Callable[[float], None] = lambda share: None,
+    _by_evidence: bool = True,  # False is the benchmark's baseline: no signature, and fixed odds
 ) -> list[Formula]:
     """Return the formulas that no smaller one beats, smallest first.
 
@@ -81,7 +87,7 @@ def find_formulas(
     functions : sequence of str
         Names of output functions.
     max_size : int, optional
-        By default `MAX_SIZE`.
+        By default that of `Candidates`.
     effort : float
         A factor on the number of networks to try.
     max_time : float, optional
@@ -102,9 +108,10 @@ def find_formulas(
     def search(sample: Sample) -> Candidates:
         candidates = Candidates(sample, X, functions, max_size)
         if np.ptp(sample.columns, axis=1).any():
-            limit, own = max_size or MAX_SIZE, replace(budget)
+            odds = LearnedOdds() if _by_evidence else Odds()
             try:
-                _Search(sample, functions, limit, candidates, own, workers, rng).run()
+                own = _Search(sample, functions, odds, candidates, replace(budget), workers, rng)
+                own.run(has_signature=_by_evidence and not is_logit)
             except KeyboardInterrupt:
                 raise SearchInterrupted(candidates.front()) from None
         return candidates
@@ -176,21 +183,23 @@ class _Outcome(NamedTuple):
 class _Search:
     sample: Sample
     functions: Sequence[str]
-    max_size: int
+    odds: Odds
     candidates: Candidates
     budget: _Budget
     workers: Workers
     rng: np.random.Generator
 
-    def run(self) -> None:
+    def run(self, has_signature: bool) -> None:
         """Fill the candidates, until one is exact, or the best has long stayed the same."""
         sample, candidates, budget = self.sample, self.candidates, self.budget
         screen, record = Screen(sample), _Record()
         columns = screen.choose(candidates.best.expression, [])
         candidates.contend(*power_laws(sample, columns))
+        units = Units.choose(sample, columns)
+        seeds = self._signature(units) if has_signature and not candidates.is_exact else []
         if candidates.is_exact:
             return
-        fresh = self._first_run(Units.choose(sample, columns))
+        fresh = self._evolve(sample.tempered(), units, self.functions, candidates.limit, seeds)
         elite = self._elite_run(fresh, fresh)
         if budget.time_share < 1:
             candidates.contend(*polynomials(sample, columns, candidates.best.score + _FAR))
@@ -209,8 +218,23 @@ class _Search:
             elite = self._elite_run(elite, self._fresh_run(Units.choose(sample, columns), elite))
         self._harvest(elite)
 
-    def _first_run(self, units: Units) -> _Outcome:
-        return self._evolve(self.sample.tempered(), units, self.functions, self.max_size)
+    def _signature(self, units: Units) -> list[Population]:
+        """Try the functions until a trial is exact. Credit them, and return the best trials."""
+        sample, outputs = self._some_rows(self.sample.tempered()), self.odds.outputs(self.functions)
+        evolution = Evolution(sample, units, outputs, self.candidates.limit, self.workers)
+        table, trials, scores = LogTable(*units.apply(sample), sample.weights), [], np.zeros(0)
+        for networks, errors, *_ in trial_rounds(table, outputs, evolution, self.rng):
+            own = _scores(sample, errors[:, 0], errors[:, 2])
+            if errors[best := int(own.argmin()), 0] < _NEARLY_EXACT:
+                self.candidates.contend(units.expression(networks.genes, best))
+            trials.append(networks.take(np.flatnonzero(own < np.inf)))
+            scores = np.r_[scores, own[own < np.inf]]
+            if self.candidates.is_exact or self.budget.time_share >= 1:
+                break
+        if not len(scores):
+            return []
+        self.odds.credit((networks := Population(trials)).genes, scores)
+        return [networks.take(scores.argsort()[:_SEEDS])]
 
     def _fresh_run(self, units: Units, elite: _Outcome) -> _Outcome:
         """Evolve under random limits, which keep a run from settling on the same approximation."""
@@ -218,7 +242,7 @@ class _Search:
         sample = self.sample.tempered() if rng.random() < _TEMPERED else self.sample
         max_size = min(self._size_limit(elite), round(np.exp(rng.uniform(*np.log(_FRESH_SIZES)))))
         if functions and rng.random() < _FEW_FUNCTIONS:
-            functions = rng.choice(functions, 2).tolist()
+            functions = self.odds.draw(functions, 2, rng)
         return self._evolve(sample, units, functions, max_size)
 
     def _elite_run(self, elite: _Outcome, fresh: _Outcome) -> _Outcome:
@@ -236,7 +260,7 @@ class _Search:
 
     def _size_limit(self, elite: _Outcome) -> int:
         """Leave room to grow, but not to spend the time on fitting noise."""
-        return min(self.max_size, int(1.5 * elite.run.errors[elite.best, 1]) + 20)
+        return min(self.candidates.limit, int(1.5 * elite.run.errors[elite.best, 1]) + 20)
 
     def _evolve(
         self,
@@ -245,29 +269,35 @@ class _Search:
         functions: Sequence[str],
         max_size: int,
         start: Sequence[Population] = (),
-        patience: float = _FRESH_PATIENCE,
+        elite_patience: float | None = None,
     ) -> _Outcome:
         """Evolve on some of the rows, until the score has not fallen for some generations."""
-        rows = self.rng.permutation(len(sample.targets))[:_ROWS]
-        if not np.ptp(sample.targets[rows]):  # errors are shares of the targets' variance
-            rows[:2] = sample.targets.argmin(), sample.targets.argmax()
-        sample = sample.take(rows)
-        evolution, record = Evolution(sample, units, functions, max_size, self.workers), _Record()
-        gain = _CLEAR if start else max(_CLEAR, _FRESH_GAIN * sample.n)
+        sample, outputs = self._some_rows(sample), self.odds.outputs(functions)
+        evolution, record = Evolution(sample, units, outputs, max_size, self.workers), _Record()
+        is_elite, patience = elite_patience is not None, elite_patience or _FRESH_PATIENCE
+        gain = _CLEAR if is_elite else max(_CLEAR, _FRESH_GAIN * sample.n)
 
         def is_finished(run: Result) -> bool:
             errors, sizes, costs = run.errors.T
             self.budget.spend(sizes.mean())
             score, is_exact = _scores(sample, errors, costs).min(), errors[0] <= evolution.floor
-            wait = _GRACE * costs[0] * (not start) if is_exact else patience
+            wait = _GRACE * costs[0] * (not is_elite) if is_exact else patience
             age = record.age(score, gain * (not is_exact), run.generation)
             return bool(age >= wait or self.budget.share >= 1)
 
-        run = evolution.run(start, self.rng, is_finished)
+        run = evolution.run(start, self.rng, is_finished, is_elite)
         outcome = _Outcome(run, _scores(sample, run.errors[:, 0], run.errors[:, 2]), units)
+        if not is_elite:
+            self.odds.credit(run.population.genes, outcome.scores)
         if run.error < _NEARLY_EXACT and not self.candidates.is_exact:  # float32 cannot tell
             self.candidates.contend(outcome.expression(outcome.best))
         return outcome
+
+    def _some_rows(self, sample: Sample) -> Sample:
+        rows = self.rng.permutation(len(sample.targets))[:_ROWS]
+        if not np.ptp(sample.targets[rows]):  # errors are shares of the targets' variance
+            rows[:2] = sample.targets.argmin(), sample.targets.argmax()
+        return sample.take(rows)
 
     def _harvest(self, elite: _Outcome) -> None:
         """Finish the networks with the best scores, and those with the least error for a size."""
@@ -275,7 +305,10 @@ class _Search:
         is_late = self.budget.time_share >= 1
         ranked = scores.argsort()[: 1 if is_late else _FINALISTS]
         finalists = [i for i in ranked if scores[i] < scores.min() + _FAR]
-        self.candidates.contend(*map(elite.expression, finalists))
+        expressions = [*map(elite.expression, finalists)]
+        # A function that is in favour may pass its argument on, and mutation drops one at a time.
+        lines = [straightened(one, self.sample.columns) for one in expressions if not is_late]
+        self.candidates.contend(*dict.fromkeys(expressions + lines))
         least, step = 1.0, np.clip(is_late + 4 / self.sample.n, *_STEPS)
         for i in np.lexsort((errors, sizes)):
             if errors[i] < least * (1 - step):

@@ -23,6 +23,7 @@ from neurodiverse.symbolic.expressions import (
 
 _WAVES = "sine", "cosine"
 _PARITIES = {"sine": -1, "cosine": 1, "tanh": -1, "arcsine": -1, "absolute": 1}
+_STRAIGHT = 0.999  # a squared correlation
 _NO_PHASE = 1e-6  # a quarter turn in float32 misses by less
 
 
@@ -56,6 +57,22 @@ def linear_in_flags(expression: Expression, flags: Mapping[int, Doubles]) -> Exp
             return multiply((linear_in_flags(Product((one,)), flags), 1) for one in factors)
         case Call(function, argument):
             return call(function, linear_in_flags(argument, flags))
+    return expression
+
+
+def straightened(expression: Expression, columns: Doubles) -> Expression:
+    """Replace each function that is nearly straight on some rows by its line."""
+    match expression:
+        case Sum(terms, offset):
+            return add([(straightened(term, columns), c) for term, c in terms], offset)
+        case Product(factors):
+            return multiply((straightened(base, columns), w) for base, w in factors)
+        case Call(function, argument) if variables(argument):
+            x, y = evaluate(argument, columns), evaluate(expression, columns)
+            (xx, xy), (_, yy), inner = *np.cov(x, y), straightened(argument, columns)
+            if xy**2 > _STRAIGHT * xx * yy:
+                return add([(inner, xy / xx)], y.mean() - xy / xx * x.mean())
+            return call(function, inner)
     return expression
 
 
