@@ -20,6 +20,7 @@ from .evolution.pruning import prune as prune
 from .evolution.search import Search as Search
 from .evolution.settings import default_toolbox as default_toolbox
 from .evolution.signature import Signature as Signature
+from .evolution.signature_fitting import fit_signature as fit_signature
 from .evolution.space import SearchSpace as SearchSpace
 from .evolution.state import Result as Result
 from .export.c import to_c as to_c

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from neurodiverse.evolution import deap_compat
+from neurodiverse.evolution.conditions import CONDITIONS
 from neurodiverse.evolution.evaluators import is_unchanged
 from neurodiverse.evolution.records import (
     ArrayRecord,
@@ -49,6 +50,7 @@ from neurodiverse.storage import (
 _KIND, _FORMAT = "checkpoint", 2
 _REST = 20  # times as long as a write took must pass before the next
 _N_RESCORED = 8
+_ALL = CONDITIONS["All"]
 _DATA = "the problem's data"
 _DIGESTED = (_DATA, "signature", "start", "random_state")  # whose spelling tells a reader nothing
 
@@ -162,7 +164,8 @@ class Checkpoint:
     states : list of dict
         Those of its components. A file of format 1 has none.
     settings : Settings
-        Those given, but with the genetic strategy if that is the file's and none was asked for.
+        Those given, but with the genetic strategy or the condition All, if that is the file's and
+        no other was asked for.
     """
 
     def __init__(self, path: str | os.PathLike[str], settings: Settings) -> None:
@@ -225,6 +228,13 @@ class Checkpoint:
         if not self.settings.has_own_strategy and "strategy" not in snapshot.settings:
             self.settings = replace(self.settings, strategy=genetic)
             self._spelled.pop("strategy", None)
+        if not self.settings.has_own_condition and snapshot.settings.get("condition") == _spell(
+            _ALL
+        ):
+            self.settings, self._spelled["condition"] = (
+                replace(self.settings, condition=_ALL),
+                _spell(_ALL),
+            )
         if snapshot.settings.get(_DATA) != self._spelled.get(_DATA):
             self._migrate(snapshot)
         if differences := _differences(snapshot.settings, self._spelled):
@@ -350,7 +360,7 @@ def _spell(value: Any) -> str:
         return _spell_operator(value, (), {})
     # A user's own record may hold counters and caches, which are no settings.
     if is_dataclass(value) and type(value).__module__.startswith("neurodiverse."):
-        values = {field.name: getattr(value, field.name) for field in fields(value)}
+        values = {field.name: getattr(value, field.name) for field in fields(value) if field.repr}
         return _spell_call(type(value).__name__, (), values)
     return type(value).__name__
 

@@ -1,20 +1,30 @@
 """Conditions: the pool that a run starts with, and in what order and when it grows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from types import MappingProxyType
-from typing import Literal
+from typing import Any
 
 import numpy as np
 from deap.tools import Logbook
 
 from neurodiverse.checks import check_choice, check_integer, check_number
-from neurodiverse.evolution.pool import Pool
+from neurodiverse.evolution.pool import Pair, Pool
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.functions import FunctionSet
 
 _RADIAL_PAIRS = (("euclidean", "gaussian"), ("euclidean", "gaussian_ii"))
+# What probes and first networks are made of, before any trial has been held.
+_GENERAL_PAIRS = (
+    ("inner_product", "tanh"),
+    ("inner_product", "sine"),
+    ("soft_product", "identity"),
+    ("scaled_distance", "gaussian"),
+)
+_STARTS = "all", "joint", "disjoint", "radial", "fitted"
+_ORDERS = "random", "likelihood", "error", "evidence"
+_COMPLETE = "all", "fitted"  # starts after which no order needs a sample
 
 
 @dataclass(frozen=True)
@@ -65,75 +75,154 @@ class Stagnation:
         return bool(before - now <= self.tolerance * abs(before))
 
 
+type Trigger = Callable[[Logbook], bool]
+type Order = Callable[[Pool, Signature | None, np.random.Generator], Iterable[Pair]]
+
+
 @dataclass(frozen=True)
 class Condition:
     """How the pool starts and grows. The choices are independent; `CONDITIONS` has presets.
 
     Parameters
     ----------
-    start : {"all", "joint", "disjoint", "radial"}, default "all"
-        Every pair; the likeliest pairs; every pair of the likeliest activations and outputs; or
-        Euclidean distance with the two Gaussians.
+    start : {"all", "joint", "disjoint", "radial", "fitted"} or list of pairs, default "all"
+        Every pair; the likeliest pairs of a sampled signature; every pair of its likeliest
+        activations and outputs; Euclidean distance with the two Gaussians; the winners of trials,
+        whose network the search then starts from; or these (activation, output) pairs.
     size : int, default 3
-        How many of the likeliest a joint or disjoint start takes.
-    order : {"random", "likelihood", "error"}, default "random"
-        Which activation and output a step adds: any; those of the likeliest pairs that bring a
-        new one; or those with the lowest associated error.
-    trigger : Interval or Stagnation or None, default Interval(20)
-        When the pool grows; with None it never does.
+        How many of the likeliest a start takes, and how many pairs each trial admits.
+    order : {"random", "likelihood", "error", "evidence"}, list of pairs or callable
+        What a step adds. By default it is any activation and output; or else those of the likeliest
+        pairs that bring a new one; those with the lowest associated error; the winners of trials on
+        what is still unexplained; or the first new pair of a list. A function
+        ``order(pool, signature, rng)`` returns such a list, and `signature` may be None.
+    trigger : Interval, Stagnation, callable or None, default Interval(20)
+        When the pool grows; with None it never does. A function ``trigger(logbook)`` is asked after
+        each generation.
+
+    Examples
+    --------
+    >>> import neurodiverse as nd
+    >>> own = nd.Condition(
+    ...     start=[("inner_product", "tanh")],
+    ...     order=[("product", "identity"), ("inner_product", "sine")],
+    ...     trigger=lambda logbook: logbook[-1]["gen"] == 2,
+    ... )
+    >>> problem = nd.Supervised([[0], [1], [2]], [0, 1, 0])
+    >>> nd.evolve(problem, condition=own, generations=5).pool.pairs
+    (('inner_product', 'tanh'), ('product', 'identity'))
     """
 
-    start: Literal["all", "joint", "disjoint", "radial"] = "all"
+    start: str | Sequence[Pair] = "all"
     size: int = 3
-    order: Literal["random", "likelihood", "error"] = "random"
-    trigger: Interval | Stagnation | None = Interval(20)
+    order: str | Sequence[Pair] | Order = "random"
+    trigger: Interval | Stagnation | Trigger | None = Interval(20)
 
     def __post_init__(self) -> None:
-        check_choice("start", self.start, ("all", "joint", "disjoint", "radial"))
+        for name, choices in (("start", _STARTS), ("order", _ORDERS)):
+            value = getattr(self, name)
+            if isinstance(value, list | tuple):
+                object.__setattr__(self, name, _as_pairs(name, value))
+            elif not (name == "order" and callable(value)):
+                check_choice(name, value, choices)
         check_integer("size", self.size, 1)
-        check_choice("order", self.order, ("random", "likelihood", "error"))
-        if not isinstance(self.trigger, Interval | Stagnation | None):
-            raise TypeError(f"trigger must be Interval(), Stagnation() or None: {self.trigger!r}.")
+        is_function = callable(self.trigger) and not isinstance(self.trigger, type)
+        if not (is_function or isinstance(self.trigger, Interval | Stagnation | None)):
+            raise TypeError(
+                "trigger must be Interval(), Stagnation() or None, or a function of the logbook: "
+                f"{self.trigger!r}."
+            )
+
+    def __repr__(self) -> str:
+        # A function's own repr holds an address, and a study's folder must know it again.
+        texts = {
+            name: getattr(value, "__name__", type(value).__name__)
+            if callable(value)
+            else repr(value)
+            for name, value in vars(self).items()
+        }
+        return f"Condition({', '.join(map('='.join, texts.items()))})"
 
     @property
     def needs_signature(self) -> bool:
-        """Whether the start or the order comes from a signature."""
-        if self.start == "radial":
-            return self.order != "random" and self.trigger is not None
-        return self.start != "all"
+        """Whether the start or the order comes from a sampled signature."""
+        is_ranked = self.order in ("likelihood", "error") and self.trigger is not None
+        return self.start in ("joint", "disjoint") or (is_ranked and self.start not in _COMPLETE)
+
+    @property
+    def holds_trials(self) -> bool:
+        """Whether the start or the order comes from fitting each pair to the residuals."""
+        return self.start == "fitted" or self.order == "evidence"
+
+    def check_functions(self, functions: FunctionSet) -> None:
+        """Refuse functions that lack a pair which this condition names."""
+        for pairs in (_RADIAL_PAIRS if self.start == "radial" else self.start, self.order):
+            if isinstance(pairs, tuple):
+                Pool(functions, pairs)
 
     def first_pool(self, functions: FunctionSet, signature: Signature | None) -> Pool:
         """Return the pool of the first generation."""
-        if self.start == "all":
-            return Pool.full(functions)
+        if not isinstance(self.start, str):
+            return Pool(functions, tuple(self.start))
         if self.start == "radial":
             return Pool(functions, _RADIAL_PAIRS)
+        full = Pool.full(functions)
+        if self.start == "all":
+            return full
+        if self.start == "fitted" and signature is None:
+            return Pool(functions, tuple(filter(full.__contains__, _GENERAL_PAIRS)) or full.pairs)
         known = self._require(signature)
-        if self.start == "joint":
+        if self.start != "disjoint":
             return Pool(functions, tuple(known.pairs()[: self.size]))
         likeliest = known.activations()[: self.size], known.outputs()[: self.size]
         return Pool(functions, tuple(product(*likeliest)))
 
     def is_due(self, pool: Pool, logbook: Logbook) -> bool:
-        """Tell whether the next generation gets a larger pool."""
-        return not pool.is_full and self.trigger is not None and self.trigger.is_due(logbook)
+        """Tell whether the next generation gets a larger pool, or else further trials."""
+        if self.trigger is None or (pool.is_full and self.order != "evidence"):
+            return False
+        return bool(
+            self.trigger(logbook) if callable(self.trigger) else self.trigger.is_due(logbook)
+        )
 
     def grow(self, pool: Pool, signature: Signature | None, rng: np.random.Generator) -> Pool:
-        """Return the pool after one step of complexification."""
-        if self.order == "random":
+        """Return the pool after one step of complexification.
+
+        Where no trials can be held, the order "evidence" follows the signature's likelihood.
+        """
+        if pool.is_full:
+            return pool
+        if not isinstance(self.order, str):
+            ranked = self.order(pool, signature, rng) if callable(self.order) else self.order
+            return pool.joined([one for one in _as_pairs("order", ranked) if one not in pool][:1])
+        if self.order == "random" or (signature is None and self.holds_trials):
             activations, outputs = pool.functions.activations, pool.functions.outputs
             return pool.grown(
                 rng.permutation(activations).tolist(), rng.permutation(outputs).tolist()
             )
         known = self._require(signature)
-        if self.order == "likelihood":
-            return pool.grown(*zip(*known.pairs(), strict=True))
-        return pool.grown(known.activations("error"), known.outputs("error"))
+        if self.order == "error":
+            return pool.grown(known.activations("error"), known.outputs("error"))
+        return pool.grown(*zip(*known.pairs(), strict=True))
 
     def _require(self, signature: Signature | None) -> Signature:
         if signature is None:
             raise ValueError(f"{self} needs a signature.")
         return signature
+
+
+def _as_pairs(name: str, items: Any) -> tuple[Pair, ...]:
+    pairs = []
+    for item in items if isinstance(items, Iterable) else [items]:
+        match item:
+            case (str(activation), str(output)):
+                pairs.append((activation, output))
+            case _:
+                raise TypeError(
+                    f"{name} must give pairs of names, such as ('inner_product', 'tanh'), "
+                    f"not {item!r:.200}."
+                )
+    return tuple(dict.fromkeys(pairs))
 
 
 CONDITIONS: Mapping[str, Condition] = MappingProxyType(
@@ -148,9 +237,10 @@ CONDITIONS: Mapping[str, Condition] = MappingProxyType(
         "DSI-FB": Condition("disjoint", 1, "error", Interval(10)),
         "JSI-S": Condition("joint", 1, "likelihood", Stagnation()),
         "DSI-S": Condition("disjoint", 1, "error", Stagnation()),
+        "Adaptive": Condition("fitted", 3, "evidence", Stagnation(2, 0.2)),
     }
 )
-"""The named conditions: the thesis's eight, and two that grow on stagnation."""
+"""The named conditions: the thesis's eight, two that grow on stagnation, and Adaptive."""
 
 
 def condition_name(name: str) -> str:

@@ -90,7 +90,16 @@ class Evaluator:
         self._paces = deque[float](maxlen=_REMEMBERED)  # the seconds that an evaluation took
 
     def score(self, networks: Population, run: Result, request: Request) -> Scores:
-        """Score a run's next networks."""
+        """Score a run's next networks, and note the best one's inputs if they are wanted."""
+        is_watched = request.wants_inputs or self._follows_units(request)
+        best = run.population[:1] if len(run.errors) else networks[:1]
+        inputs = self._watch(best, run) if is_watched else None
+        return self._score(networks, run, request)._replace(inputs=inputs)
+
+    def _follows_units(self, request: Request) -> bool:
+        return False
+
+    def _score(self, networks: Population, run: Result, request: Request) -> Scores:
         limit = [request.limit] if self._takes_limit else []
 
         def score_part(part: Population) -> Errors:
@@ -101,14 +110,29 @@ class Evaluator:
         errors = np.concatenate(matched(self._in_parts(score_part, networks)))
         return Scores(Scored(networks, errors))
 
-    def score_once(self, networks: Population, rng: np.random.Generator) -> Scored:
+    def score_once(
+        self, networks: Population, rng: np.random.Generator, together: bool = False
+    ) -> Scored:
         """Score networks as they are, for a signature."""
-        parts = self._in_parts(lambda one: finite_errors(self._evaluate(one), len(one)), networks)
+        parts = self._in_parts(
+            lambda one: finite_errors(self._evaluate(one), len(one)), networks, 1, together
+        )
         return Scored(networks, np.concatenate(matched(parts)))
 
     def has_reached(self, run: Result, target: float) -> bool:
         """Tell whether the best network's error is at or below a target."""
         return run.error <= target
+
+    def _watch(self, network: Population, run: Result) -> Errors | None:
+        """Score one network, and return the inputs that its neurons got. The run keeps their units."""
+        with watching(network.genes) as seen:
+            self.score_once(network, _aside(run.rng), together=True)
+        rows = np.concatenate([np.zeros((0, network.n_inputs)), *seen])
+        if not len(rows := rows[(np.abs(rows) < WORST).all(axis=1)]):
+            return None
+        rows = network.scaling.scale_inputs(rows) if network.scaling else rows
+        run.input_units = units_of(rows)
+        return rows
 
     def _in_parts[Value](
         self,
@@ -156,15 +180,16 @@ class BlackBoxEvaluator(Evaluator):
         if not problem.releases_gil:  # a user's code must run where `n_jobs` says, however quick
             self._quick = 0.0
 
-    def score(self, networks: Population, run: Result, request: Request) -> Scores:
+    def _follows_units(self, request: Request) -> bool:
+        return request.handles_noise and request.starts_generation and not self._problem.step_budget
+
+    def _score(self, networks: Population, run: Result, request: Request) -> Scores:
         """Score a run's next networks, and any of its members that must be scored again."""
         if self._refine:
             self._refine(networks)
         noisy, may_be_relative = self._problem.noisy, self._problem.relative is None
         if run.is_relative:
             return Scores(self.score_once(networks, run.rng, together=may_be_relative))
-        if request.handles_noise and request.starts_generation and not self._problem.step_budget:
-            self._watch(run.population[:1] if len(run.errors) else networks[:1], run)
         scored = None
         if noisy or run.is_noisy:
             is_due = may_be_relative and not len(run.errors)
@@ -202,16 +227,6 @@ class BlackBoxEvaluator(Evaluator):
         least = 32 if run.is_noisy else 8
         self.budget.begin_batch(run, least)
         return is_surely_within(self._sample, run.population[:1], target, least, _aside(run.rng))
-
-    def _watch(self, network: Population, run: Result) -> None:
-        """Call the loss on one network, to learn the units of the inputs that it gives it."""
-        with watching(network.genes) as seen:
-            self.score_once(network, _aside(run.rng), together=True)
-        rows = np.concatenate([np.zeros((0, network.n_inputs)), *seen])
-        if len(rows := rows[(np.abs(rows) < WORST).all(axis=1)]):
-            run.input_units = units_of(
-                network.scaling.scale_inputs(rows) if network.scaling else rows
-            )
 
     def _is_steady(self, children: Scored, run: Result) -> bool:
         """Score the leaders again, and tell whether nothing changed."""

@@ -37,7 +37,7 @@ def evolve(
     problem: Problem,
     *,
     strategy: str | Strategy | None = None,
-    condition: str | Condition = "All",
+    condition: str | Condition | None = None,
     generations: int | None = None,
     population_size: int = 150,
     min_hidden: int = 1,
@@ -68,8 +68,9 @@ def evolve(
         Lineages that CMA-ES tunes, or a plain genetic algorithm. By default it is the first, unless
         you replace an operator, `refine`, or resume a genetic run. Several objectives and relative
         errors always get the second. A loss that returns descriptors gets a `Grid`.
-    condition : str or Condition, default "All"
-        How the pool of functions starts and grows: a name in `CONDITIONS`, or your own.
+    condition : str or Condition, optional
+        How the pool of functions starts and grows: a name in `CONDITIONS`, or your own. By default
+        it is "Adaptive" with lineages, and "All" with any other strategy.
     generations : int, optional
         The most generations after the first. By default 100, unless a budget of evaluations or
         steps ends the run.
@@ -86,7 +87,8 @@ def evolve(
     functions : "all" or "thesis" or list of str, optional
         By default those of `signature`, if one is given, and otherwise all.
     signature : Signature, optional
-        If the condition needs one and none is given, it is sampled first.
+        If the condition needs one and none is given, it is made first. "Adaptive" starts from
+        the networks of a fitted one.
     toolbox : deap.base.Toolbox, optional
         Operators to use instead of the defaults; see `default_toolbox`.
     start : Network, Population, Result or Policy, optional

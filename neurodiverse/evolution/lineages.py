@@ -11,8 +11,15 @@ from typing import Any
 import numpy as np
 
 from neurodiverse.evolution import cma
+from neurodiverse.evolution.selection import has_gained
 from neurodiverse.evolution.state import Emitter, Result, Scored
-from neurodiverse.evolution.structures import Probes, dense_genes, draw_pairs, without_neuron
+from neurodiverse.evolution.structures import (
+    Probes,
+    dense_genes,
+    draw_pairs,
+    normal_signals,
+    without_neuron,
+)
 from neurodiverse.evolution.tuning import Layout
 from neurodiverse.network import Errors, Floats, Genes, Population
 from neurodiverse.network.genes import join_genes
@@ -22,7 +29,6 @@ from neurodiverse.problems import WORST, Traits
 Steps = tuple[float, float]
 """The first deviations of the hidden neurons' weights, and of the outputs'."""
 
-_N_SIGNALS = 128
 _LEADER_TURNS = 3  # a stalled leader gets one batch in so many
 _LEAST_DEVIATION = 0.05  # of an observation, in the problem's scaling
 _WILD = 50  # deviations from a column's centre
@@ -69,8 +75,8 @@ class LineageEmitter(Emitter):
 
     def __init__(self, traits: Traits, continues: bool = False, first: int = 0) -> None:
         super().__init__()
-        self.state.update(leader={}, challenger={}, batches=0, births=first)
-        self._traits, self._continues, self.recommends = traits, continues, False
+        self.state.update(leader={}, challenger={}, batches=0, births=first, continues=continues)
+        self._traits, self.recommends = traits, False
         self._lineages: dict[str, _Lineage] = {}
 
     def batch_size(self, run: Result) -> int:
@@ -101,6 +107,10 @@ class LineageEmitter(Emitter):
         elif challenger and challenger["is_stalled"]:
             state["challenger"] = {}
 
+    def continue_from_best(self) -> None:
+        """Let a new leader start from the run's best network."""
+        self.state.update(leader={}, continues=True)
+
     @property
     def _turn(self) -> str:
         is_stalled = self.state["leader"].get("is_stalled")
@@ -110,7 +120,8 @@ class LineageEmitter(Emitter):
         """Start from the best network, from a linear one that will grow, or from a dense one."""
         space, rng, number = run.space, run.rng, self.state["births"]
         self.state["births"] += 1
-        if self._continues and number == 0:
+        if self.state["continues"]:
+            self.state["continues"] = False
             lineage.begin(run.best.genes)
         elif lineage.can_probe and number % 2 == 0 and space.min_hidden <= 1:
             lineage.begin(dense_genes(space, space.rules.pairs[:0]), _FIRST_STEPS)
@@ -212,8 +223,7 @@ class _Lineage(ABC):
     def _signals(self) -> Floats:
         if self._rows is not None:
             return self._rows
-        centre, deviation = self.state["units"]
-        return self._run.rng.normal(centre, deviation, (_N_SIGNALS, len(centre))).astype(np.float32)
+        return normal_signals(self.state["units"], self._run.rng)
 
 
 class _ExactLineage(_Lineage):
@@ -245,17 +255,17 @@ class _ExactLineage(_Lineage):
         state.setdefault("first_error", median)
         window = 5 + min(len(state["cma"]["mean"]), 100) // 2
         lows = state["history"] = np.append(past[-window:], past[-1:].min(initial=median))
-        if len(lows) > window and not self._has_gained(lows[0], lows[-1], state["tolerance"]):
+        if len(lows) > window and not has_gained(
+            state["first_error"], lows[0], lows[-1], state["tolerance"]
+        ):
             self._change_structure()
-
-    def _has_gained(self, before: float, now: float, share: float) -> bool:
-        """Judge by the error's size, or by the lineage's whole gain if the error has an offset."""
-        return bool(before - now > share * min(abs(now), abs(self.state["first_error"] - now)))
 
     def _change_structure(self) -> None:
         """Keep the tuned network if it beats its parent, and look for the next change."""
         state = self.state
-        is_success = self._has_gained(state["parent_error"], state["error"], _SUCCESS)
+        is_success = has_gained(
+            state["first_error"], state["parent_error"], state["error"], _SUCCESS
+        )
         state["failures"] = 0 if is_success else state["failures"] + 1
         state["tolerance"] /= 1 if is_success else _PATIENCE
         state["is_stalled"] = state["failures"] >= _MOST_FAILURES

@@ -53,6 +53,10 @@ class Pool:
         """Whether the pool cannot grow."""
         return len(self) == len(self.functions.activations) * len(self.functions.outputs)
 
+    def joined(self, pairs: Iterable[Pair]) -> Pool:
+        """Add those of some pairs that are new."""
+        return Pool(self.functions, tuple(dict.fromkeys([*self.pairs, *pairs])))
+
     def grown(self, activations: Iterable[str], outputs: Iterable[str]) -> Pool:
         """Add the first new name of each ranking, and every pair of the functions then present."""
         sides = []

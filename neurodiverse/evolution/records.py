@@ -120,6 +120,7 @@ class SignatureRecord(Record):
     activation_error: Some[Real]
     output_error: Some[Real]
     n_evaluations: Count
+    support: Some[Annotated[float, Field(ge=0, le=1)]] | None = None
 
     @staticmethod
     def store(signature: Signature | None) -> Stored | None:
@@ -129,6 +130,7 @@ class SignatureRecord(Record):
         tables = {
             name: list(map(store_number, np.ravel(getattr(signature, name))))
             for name in _table_shapes(signature.functions)
+            if getattr(signature, name) is not None
         }
         n_evaluations = int(signature.n_evaluations)
         return {"functions": asdict(signature.functions), **tables, "n_evaluations": n_evaluations}
@@ -137,7 +139,8 @@ class SignatureRecord(Record):
         """Return the signature."""
         functions, tables = self.functions.restore(), {}
         for name, shape in _table_shapes(functions).items():
-            cells = getattr(self, name)
+            if (cells := getattr(self, name)) is None:
+                continue
             require(len(cells) == math.prod(shape), f"the signature's {name} is not {shape}")
             tables[name] = np.reshape(cells, shape)
         return Signature(functions, **tables, n_evaluations=self.n_evaluations)
@@ -147,6 +150,7 @@ def _table_shapes(functions: FunctionSet) -> dict[str, tuple[int, ...]]:
     both = len(functions.activations), len(functions.outputs)
     return {
         "joint": both,
+        "support": both,
         "pair_error": both,
         "activation_error": both[:1],
         "output_error": both[1:],

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from neurodiverse.checks import Seed
 from neurodiverse.evolution.budget import BudgetSpentError
+from neurodiverse.evolution.complexification import Complexifier
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.diversity import Grid
 from neurodiverse.evolution.evaluators import Evaluator, is_unchanged
@@ -67,8 +68,8 @@ class Search:
     strategy, population_size, min_hidden, max_hidden, recurrent, functions, toolbox
         As for `evolve`.
     condition, signature
-        As for `evolve`. If the condition needs a signature and none is given, the first 20
-        populations are its samples.
+        As for `evolve`, but "All" is the default, since a loop of your own allows no trials. If the
+        condition needs a sampled signature and none is given, the first 20 populations are that.
     start : Network, Population, Result or Policy, optional
         As for `evolve`. A policy's networks read plain observations, and emit unclipped actions.
     relative : bool, optional
@@ -191,6 +192,8 @@ class SearchCore:
         The networks that wait for their errors.
     sampler : SignatureSampler or None
         What is asked instead of the emitters, until the signature is complete.
+    complexifier : Complexifier or None
+        What is asked instead of the emitters, while the condition holds trials.
     checkpoint : Checkpoint or None
     """
 
@@ -204,6 +207,7 @@ class SearchCore:
         self._progress.state.update(networks=0, evaluations=0, steps=0, chosen_after=0)
         self.asked: Population | None = None
         self.sampler: SignatureSampler | None = None
+        self.complexifier = _complexifier_for(settings)
         self.checkpoint: Checkpoint | None = None
         self.result = Result(
             space.empty_population(), np.zeros(0), space, settings.signature, settings.rng
@@ -217,8 +221,8 @@ class SearchCore:
     @property
     def components(self) -> list[Component]:
         """All that has a state, beside the result."""
-        archives = [] if self._archive is None else [self._archive]
-        return [self._progress, *archives, *self._emitters]
+        parts = self._progress, self._archive, *self._emitters, self.complexifier
+        return [part for part in parts if part is not None]
 
     @property
     def is_between_generations(self) -> bool:
@@ -232,15 +236,23 @@ class SearchCore:
         return n_samples + self._n_children + self._n_rescored
 
     @property
+    def n_on_trial(self) -> int:
+        """How many of the complexifier's networks wait to be scored."""
+        return self.complexifier.n_waiting if self.complexifier else 0
+
+    @property
     def request(self) -> Request:
         """What an evaluator should know about the next networks."""
         run, limit = self.result, np.inf
         is_read = run.is_relative or any(one.reads_errors for one in self._emitters)
-        if self._archive is not None and not is_read:
+        if self._archive is not None and not (is_read or self.n_on_trial):
             limit = self._archive.threshold(Scored(run.population, run.errors))
         is_lineages = self._settings.strategy is lineages and run.descriptors is None
         handles_noise = is_lineages and run.errors.ndim == 1
-        return Request(limit, not self._progress.state["networks"], handles_noise)
+        trials = self.complexifier
+        is_unseen = self._archive is None and not self._settings.traits.table
+        wants_inputs = trials is not None and (is_unseen or trials.wants_inputs)
+        return Request(limit, not self._progress.state["networks"], handles_noise, wants_inputs)
 
     def ask(self) -> Population:
         """Return the networks to score next."""
@@ -261,7 +273,7 @@ class SearchCore:
         elif self._starts_small and (scores.scored.errors.ndim == 2 or scores.is_relative):
             # These errors get the genetic algorithm, which needs a whole random population.
             self._settings = replace(self._settings, asks_whole=True)
-            run.is_relative = scores.is_relative
+            run.is_relative, self.complexifier = scores.is_relative, None
         else:
             spent["networks"] += self._add(scores)
             spent["evaluations"] += n_evaluations
@@ -283,11 +295,14 @@ class SearchCore:
         if run := file.found:
             self.result, self._settings = run, file.settings
             self._progress.state.update(*file.states[:1])
+            has_trials = self._progress.state.get("has_complexifier")
+            self.complexifier = _complexifier_for(file.settings) if has_trials else None
             then = replace(run, logbook=Logbook())
             then.logbook.extend(run.logbook[: self._progress.state["chosen_after"]])
             self._archive, self._emitters = self._choose_parts(then)
             file.restore(self.components)
             run.grid = self._archive.grid
+            self._use_pool(run.pool)
 
     @property
     def _starts_small(self) -> bool:
@@ -298,6 +313,8 @@ class SearchCore:
 
     @property
     def _wanted_size(self) -> int | None:
+        if self.n_on_trial:
+            return self.n_on_trial
         if self._settings.asks_whole or len(self._emitters) != 1:
             return None
         return self._emitters[0].batch_size(self.result)
@@ -318,6 +335,8 @@ class SearchCore:
                 first = _LEAST_BATCH if settings.traits.step_budget else _FIRST_BATCH
                 return n_started or (first if n >= 2 * first else n)
             return max(n, n_started)
+        if self.n_on_trial:
+            return min(n, self.n_on_trial)
         if wanted := self._wanted_size:  # batches of about that size must fill the generation
             return n // max(1, round(n / wanted))
         return max(n - self._n_rescored, 1)
@@ -337,10 +356,8 @@ class SearchCore:
         settings, run = self._settings, self.result
         toolbox, size, start = settings.toolbox, self._n_children, settings.start
         pool = settings.condition.first_pool(run.pool.functions, run.signature)
-        if start is not None:
-            own = (pair for network in start for pair in network.hidden_pairs)
-            pool = Pool(pool.functions, tuple(dict.fromkeys([*pool.pairs, *own])))
-        space = run.space = replace(run.space, pool=pool)
+        self._use_pool(pool.joined(pair for one in start or () for pair in one.hidden_pairs))
+        space = run.space
 
         if start is None:
             first = toolbox.population(size, space, run.rng)
@@ -359,9 +376,12 @@ class SearchCore:
 
     def _breed(self) -> Population:
         """Return the emitters' networks, and then any members that must be scored again."""
-        condition, run = self._settings.condition, self.result
-        if self.is_between_generations and condition.is_due(run.pool, run.logbook):
-            run.space = replace(run.space, pool=condition.grow(run.pool, run.signature, run.rng))
+        run = self.result
+        if self.is_between_generations and not self.n_on_trial:
+            self._complexify()
+        if self.complexifier and self.n_on_trial:
+            self._edges = [0, self._n_children]
+            return self.complexifier.ask(self._n_children)
         n, k, n_rescored = self._n_children, len(self._emitters), self._n_rescored
         parts = [one.ask(run, (n + i) // k) for i, one in enumerate(self._emitters)]
         self._edges = [0, *accumulate(map(len, parts))]
@@ -369,6 +389,32 @@ class SearchCore:
         if not n_rescored:
             return children
         return take_from_both(children, run.population, np.arange(len(children) + n_rescored))
+
+    def _complexify(self) -> None:
+        """Grow the pool if the condition says so: by trials, or else in its order."""
+        condition, run = self._settings.condition, self.result
+        if not condition.is_due(run.pool, run.logbook):
+            return
+        if self.complexifier and condition.order == "evidence":
+            self.complexifier.begin(run)
+        else:
+            self._use_pool(condition.grow(run.pool, run.signature, run.rng))
+
+    def _use_pool(self, pool: Pool) -> None:
+        condition, run = self._settings.condition, self.result
+        if condition.start == "fitted" and not (self.complexifier or run.signature):
+            pool = Pool.full(pool.functions)  # there will be no evidence against any pair
+        run.use_pool(pool, by_record=condition.holds_trials)
+
+    def _review_trials(self, is_first: bool) -> None:
+        """Give trials up if the errors are of a kind that allows none, or start a fitted pool."""
+        run, settings = self.result, self._settings
+        if self.complexifier and not self.complexifier.can_explain(run):
+            self.complexifier = None
+            self._use_pool(run.pool)
+        elif self.complexifier and is_first and settings.condition.start == "fitted":
+            self.complexifier.begin(run, continues=settings.start is not None)
+        self._progress.state["has_complexifier"] = self.complexifier is not None
 
     def _add(self, scores: Scores) -> int:
         """Hand the children to the archive and the emitters, and return how many there were."""
@@ -398,7 +444,8 @@ class SearchCore:
         is_relative |= scores.is_relative
         kind = errors.ndim, is_noisy, is_relative, asked.descriptors is None
         before = run.errors.ndim, run.is_noisy, run.is_relative, run.descriptors is None
-        is_new = kind != before or archive is None
+        is_first = archive is None
+        is_new = kind != before or is_first
         if archive is None or is_new:
             seen = replace(run, population=asked.population, errors=errors)
             seen.descriptors = asked.descriptors
@@ -409,12 +456,20 @@ class SearchCore:
         if is_new:
             self._archive, self._emitters = archive, emitters
             self._progress.state["chosen_after"] = len(run.logbook)
-        else:
+        elif not self.n_on_trial:
             for emitter, ends in zip(emitters, pairwise(self._edges), strict=True):
                 emitter.tell(asked.view(*ends))
         run.population, run.errors = kept.population, kept.errors
         run.descriptors, run.grid = kept.descriptors, archive.grid
         run.is_noisy, run.is_relative = is_noisy, is_relative
+        if is_new:
+            self._review_trials(is_first)
+        elif (
+            self.n_on_trial
+            and self.complexifier
+            and self.complexifier.tell(run, errors[:n], scores.inputs)
+        ):
+            emitters[0].continue_from_best()
         return n
 
     def _choose_parts(self, run: Result) -> Parts:
@@ -428,6 +483,13 @@ class SearchCore:
             case Archive(), [_, *_] as emitters if all(isinstance(e, Emitter) for e in emitters):
                 return parts
         raise TypeError(f"A strategy must return an Archive and a list of Emitters, not {parts}.")
+
+
+def _complexifier_for(settings: Settings) -> Complexifier | None:
+    is_possible = not settings.asks_whole and Complexifier.suits(settings.space, settings.traits)
+    if is_possible and settings.condition.holds_trials:
+        return Complexifier(settings.traits, settings.condition.size)
+    return None
 
 
 def run_search(
@@ -448,7 +510,7 @@ def run_search(
         while not search.is_between_generations or not (
             is_finished(run) or evaluator.has_reached(run, target)
         ):
-            if not _score_batch(search, evaluator):
+            if not score_batch(search, evaluator):
                 break
             if file and len(run.errors):
                 file.write_if_due(run, search.components)
@@ -467,7 +529,7 @@ def run_search(
     return run
 
 
-def _score_batch(search: SearchCore, evaluator: Evaluator) -> bool:
+def score_batch(search: SearchCore, evaluator: Evaluator) -> bool:
     """Ask, score and tell once, after any signature. Return whether there was anything to score."""
     run, budget = search.result, evaluator.budget
     budget.begin_batch(run, search.n_next)

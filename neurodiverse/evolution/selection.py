@@ -92,3 +92,11 @@ def _crowding(errors: Errors, fronts: Indices) -> Errors:
         gaps[starts] = gaps[ends] = np.inf
         distances[order] += gaps
     return distances
+
+
+def has_gained(first: float, before: float, now: float, share: float) -> bool:
+    """Tell whether an error has fallen by a share: of itself, or of its whole fall since `first`.
+
+    The second is for errors with an offset.
+    """
+    return bool(before - now > share * min(abs(now), abs(first - now)))

@@ -71,8 +71,9 @@ class Settings:
     rng: np.random.Generator
     strategy: Strategy = genetic
     has_own_strategy: bool = True  # or else a checkpoint's may replace it
-    asks_whole: bool = True  # whether a generation must be one batch
     condition: Condition = field(default_factory=Condition)
+    has_own_condition: bool = True  # likewise
+    asks_whole: bool = True  # whether a generation must be one batch
     signature: Signature | None = None
     start: Population | None = None  # with the space's slots, recurrence and scaling
     relative: bool | None = False
@@ -95,7 +96,7 @@ def check_settings(
     problem: Problem | None,
     *,
     strategy: str | Strategy | None,
-    condition: str | Condition,
+    condition: str | Condition | None,
     population_size: int,
     min_hidden: int,
     max_hidden: int | None,
@@ -110,7 +111,7 @@ def check_settings(
 ) -> Settings:
     """Check the arguments of `evolve` or `Search`, and fill in the defaults."""
     check_integer("population_size", population_size, 2)
-    if not isinstance(condition, Condition):
+    if not isinstance(condition, Condition | None):
         condition = CONDITIONS[condition_name(condition)]
     toolbox = _completed(Toolbox() if toolbox is None else toolbox)
     traits = Traits(signature_budget=(population_size, _SIGNATURE_TRIALS))
@@ -118,7 +119,7 @@ def check_settings(
         traits = traits_of(problem)
         relative = traits.relative is True
         if _evaluate(problem, toolbox) != problem.evaluate:
-            traits = traits._replace(takes_limit=False, is_table=False, black_box=None)
+            traits = traits._replace(takes_limit=False, is_table=False, table=None, black_box=None)
 
     first = None if start is None else _as_population(start, traits.units)
     if max_hidden is None:
@@ -135,6 +136,11 @@ def check_settings(
     if refine and _is_partial_of(toolbox.refine, refine_weights):
         _check_refinable(problem, space.recurrent)
     chosen = _choose_strategy(strategy, space, population_size, toolbox, refine)
+    own_condition, is_default = condition, chosen is lineages and problem is not None
+    condition = condition or CONDITIONS["Adaptive" if is_default else "All"]
+    condition.check_functions(space.pool.functions)
+    if first is None and condition.start == "fitted":
+        first = _seeds_for(space, signature)
     return Settings(
         space,
         population_size,
@@ -144,6 +150,7 @@ def check_settings(
         has_own_strategy=strategy is not None,
         asks_whole=problem is None,
         condition=condition,
+        has_own_condition=own_condition is not None,
         signature=signature,
         start=None if first is None else _fitted_into(space, first),
         relative=None if relative is None else bool(relative),
@@ -230,6 +237,15 @@ def _full_pool(functions: Functions | None, signature: Signature | None) -> Pool
     if pool.functions != signature.functions:
         raise ValueError("The signature was sampled over other functions than `functions`.")
     return pool
+
+
+def _seeds_for(space: SearchSpace, signature: Signature | None) -> Population | None:
+    """Return a copy of a signature's networks, unless they were fitted for another space."""
+    if signature is None or (networks := signature.networks) is None:
+        return None
+    traits = "n_inputs", "n_outputs", "recurrent", "scaling"
+    is_alike = all(getattr(networks, name) == getattr(space, name) for name in traits)
+    return networks[:] if is_alike and networks.n_hidden.max() <= space.max_hidden else None
 
 
 def _as_population(start: Start, units: Units | None) -> Population:

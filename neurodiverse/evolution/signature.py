@@ -1,6 +1,6 @@
-"""Problem signatures: which functions do well on a problem before any training."""
+"""Problem signatures: which functions do well on a problem, untrained or after a little fitting."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, Literal
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from neurodiverse.checks import check_choice
 from neurodiverse.evolution.initialisation import random_population
-from neurodiverse.evolution.pool import Pair
+from neurodiverse.evolution.pool import Pair, Pool
 from neurodiverse.evolution.selection import first_errors
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS, FunctionSet
@@ -21,22 +21,31 @@ Ranking = Literal["likelihood", "error"]
 
 @dataclass(frozen=True, eq=False)
 class Signature:
-    """How often each function occurs in the best random networks, and the error that goes with it.
+    """How well each function does on a problem.
 
-    An associated error is the median error of all sampled networks with such a hidden neuron, or
-    NaN if there was none.
+    A *sampled* signature, from `sample_signature`, counts the neurons of the best random networks.
+    An associated error is then the median error of all networks with such a hidden neuron.
+
+    A *fitted* one, from `fit_signature` or from a run that follows evidence, credits each pair with
+    the error that its neurons removed. An associated error is then the least share of the error
+    that remained after one trial. Either way it is NaN for what was never tried.
 
     Attributes
     ----------
     functions : FunctionSet
         The names of the arrays' rows (activations) and columns (outputs).
     joint : array of shape (n_activations, n_outputs)
-        Each pair's share of the hidden neurons of the best networks.
+        Each pair's share of the count, or of the credit.
     pair_error : array of shape (n_activations, n_outputs)
     activation_error : array of shape (n_activations,)
     output_error : array of shape (n_outputs,)
     n_evaluations : int
         How many networks were scored.
+    support : array of shape (n_activations, n_outputs), or None
+        How sure `fit_signature` is: the share of its independent repeats that chose each pair.
+    networks : Population or None
+        The networks of those repeats, best first, from which a search can start. Files leave them
+        out.
     """
 
     functions: FunctionSet
@@ -45,6 +54,8 @@ class Signature:
     activation_error: Table
     output_error: Table
     n_evaluations: int
+    support: Table | None = field(default=None, repr=False)
+    networks: Population | None = field(default=None, repr=False)
 
     @property
     def activation_likelihood(self) -> Table:
@@ -71,9 +82,31 @@ class Signature:
         order = _rank(self.output_likelihood, self.output_error, by)
         return [self.functions.outputs[i] for i in order]
 
+    def odds(self, pool: Pool) -> tuple[float, ...]:
+        """Return odds for a pool's pairs: half by their likelihood, and half alike for all."""
+        functions = self.functions
+        cells = [
+            (functions.activations.index(a), functions.outputs.index(o)) for a, o in pool.pairs
+        ]
+        shares = self.joint[*np.transpose(cells)]
+        return tuple((shares + (shares.mean() or 1)).tolist())
+
     def __repr__(self) -> str:
-        likeliest = ", ".join(f"{output}({activation})" for activation, output in self.pairs()[:3])
-        return f"<Signature of {self.n_evaluations:,} networks; likeliest {likeliest}>"
+        names = [f"{output}({activation})" for activation, output in self.pairs()[:3]]
+        if self.support is not None:
+            shares = self.support.ravel()[_rank(self.joint.ravel(), self.pair_error.ravel())]
+            names = [f"{name} {share:.0%}" for name, share in zip(names, shares, strict=False)]
+        return f"<Signature of {self.n_evaluations:,} networks; likeliest {', '.join(names)}>"
+
+
+def fitted_signature(
+    functions: FunctionSet, credit: Table, errors: Table, n_evaluations: int
+) -> Signature:
+    """Return the signature for each pair's credit and associated error, both of shape (n_pairs,)."""
+    shape = len(functions.activations), len(functions.outputs)
+    credit, errors = (credit if credit.any() else credit + 1).reshape(shape), errors.reshape(shape)
+    by_function = np.fmin.reduce(errors, axis=1), np.fmin.reduce(errors, axis=0)
+    return Signature(functions, credit / credit.sum(), errors.copy(), *by_function, n_evaluations)
 
 
 class SignatureSampler:
@@ -116,7 +149,7 @@ class SignatureSampler:
             )
 
 
-def _rank(likelihood: Table, error: Table, by: Ranking) -> list[int]:
+def _rank(likelihood: Table, error: Table, by: Ranking = "likelihood") -> list[int]:
     check_choice("ranking", by, ("likelihood", "error"))
     unlikeliness = -likelihood.round(12)  # equal counts must tie, however they were summed
     keys = (error, unlikeliness) if by == "likelihood" else (unlikeliness, error)

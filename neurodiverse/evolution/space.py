@@ -64,6 +64,8 @@ class SearchSpace:
     favour_sines : bool, default True
         If inputs are scaled, make a third of the new hidden neurons (inner_product, sine), where
         the pool allows it. Otherwise few would try each frequency.
+    odds : tuple of float, optional
+        For each pair of the pool, a factor on the chance that a lineage draws it.
     """
 
     n_inputs: int
@@ -76,6 +78,7 @@ class SearchSpace:
     reflexes: bool = False
     scaling: Scaling | None = None
     favour_sines: bool = True
+    odds: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         for name, least in (

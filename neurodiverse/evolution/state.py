@@ -1,7 +1,7 @@
 """The state of a search: its result so far, and the emitters and archive that carry it on."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -106,6 +106,11 @@ class Result:
         """The pairs that hidden neurons may use now."""
         return self.space.pool
 
+    def use_pool(self, pool: Pool, by_record: bool = False) -> None:
+        """Draw new neurons from a pool: evenly, or with odds that follow the signature."""
+        odds = self.signature.odds(pool) if by_record and self.signature else None
+        self.space = replace(self.space, pool=pool, odds=odds)
+
     def record(self, n_evaluations: int, n_steps: int = 0) -> None:
         """Add the present generation to the logbook."""
         errors, n = first_errors(self.errors), len(self.errors)
@@ -172,6 +177,7 @@ class Scores(NamedTuple):
     member_errors: Errors | None = None
     is_noisy: bool = False
     is_relative: bool = False
+    inputs: Errors | None = None  # the rows that the best network met, if they were asked for
 
 
 class Request(NamedTuple):
@@ -180,6 +186,7 @@ class Request(NamedTuple):
     limit: float = np.inf  # errors above this need not be exact
     starts_generation: bool = True
     handles_noise: bool = False  # so that it wants one shared sample, and no race
+    wants_inputs: bool = False
 
 
 class Component:
@@ -217,6 +224,9 @@ class Emitter(Component, ABC):
 
     def tell(self, children: Scored) -> None:
         """Learn from the errors of the networks that `ask` returned last."""
+
+    def continue_from_best(self) -> None:
+        """Take note that the run's best network is new, and came from elsewhere."""
 
 
 class Archive(Component, ABC):

@@ -4,6 +4,7 @@ New ones have linear outputs that read every input and hidden neuron; a user's s
 *Signals* are rows like those that the networks meet, of shape (n_rows, n_inputs).
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ _FAVOURED = (SOFT_PRODUCT, IDENTITY), (INNER_PRODUCT, TANH), (INNER_PRODUCT, SIN
 _FAVOURED_WITH_MEMORY = (INNER_PRODUCT, IDENTITY), (INNER_PRODUCT, TANH), (SOFT_PRODUCT, IDENTITY)
 _FAVOURED_SHARES = 0.35, 0.25, 0.2
 
+_N_SIGNALS = 128
 _INNER_SHARE = 0.3  # of new neurons, beyond their share of the pool
 _SPARSE_SHARE, _LATERAL_CHANCE = 0.5, 0.1
 _SMOOTHEST, _SHARPEST, _HIGHEST_FREQUENCY = 0.7, 4.0, 64.0  # a new activation's deviation
@@ -62,6 +64,7 @@ def draw_pairs(space: SearchSpace, rng: np.random.Generator | None = None) -> ND
     favoured = _FAVOURED_WITH_MEMORY if space.recurrent else _FAVOURED
     for pair, share in zip(favoured, _FAVOURED_SHARES, strict=True):
         odds[(pairs == pair).all(axis=1)] += share
+    odds *= space.odds or 1
     if rng is None:
         kinds, n = np.argsort(-odds, kind="stable")[:2], 3 if space.recurrent else 1
     else:
@@ -70,21 +73,36 @@ def draw_pairs(space: SearchSpace, rng: np.random.Generator | None = None) -> ND
     return pairs[np.resize(kinds, np.clip(n, space.min_hidden, space.max_hidden))]
 
 
+def has_linear_outputs(genes: Genes) -> bool:
+    """Tell whether a network's outputs are plain sums."""
+    outputs = np.s_[0, genes.active.shape[1] :]
+    is_sum = genes.activation[outputs] == INNER_PRODUCT
+    return bool((is_sum & (genes.output[outputs] == IDENTITY)).all())
+
+
+def normal_signals(units: Doubles, rng: np.random.Generator) -> Floats:
+    """Draw signals, given the inputs' centres and deviations, of shape (2, n_inputs)."""
+    return rng.normal(*units, (_N_SIGNALS, units.shape[1])).astype(np.float32)
+
+
 def output_size(values: Floats, n_outputs: int) -> float:
     """Return how much the outputs vary, given every neuron's values on some signals."""
     return max(float(values[:, -n_outputs:].std(axis=0).mean()), 0.3)
 
 
-def without_neuron(genes: Genes, signals: Floats, rng: np.random.Generator) -> Genes:
-    """Return a network less one of the neurons that the rest can best stand in for."""
+def without_neuron(
+    genes: Genes, signals: Floats, rng: np.random.Generator, slot: int | None = None
+) -> Genes:
+    """Return a network less a neuron: by default one that the rest can best stand in for."""
     n_inputs, max_hidden, _ = dimensions(genes)
     values, active = neuron_values(genes, signals[None])[0], np.flatnonzero(genes.active[0])
     readout = (genes.weight * live_links(genes))[0, :, n_inputs:] * genes.gain[0, :, None]
     fits = [
-        _regress(values[:, [one]], genes, signals, values, active[active != one]) for one in active
+        _regress(values.T[[one]], genes, signals, values, active[active != one]) for one in active
     ]
     harm = np.linalg.norm(readout[:, active], axis=0) * [fit.remainder[0] for fit in fits]
     chosen = np.argsort(harm * rng.lognormal(0, 1, len(active)))[0]
+    chosen = chosen if slot is None else active.searchsorted(slot)
     smaller, fit = genes.map(np.copy), fits[chosen]
     smaller.active[0, active[chosen]] = False
     links = np.s_[:, max_hidden:, n_inputs + active[chosen]]
@@ -92,42 +110,79 @@ def without_neuron(genes: Genes, signals: Floats, rng: np.random.Generator) -> G
     return smaller
 
 
+class Candidates:
+    """Neurons that could fill a network's free slot, each less what the network can already express.
+
+    Parameters
+    ----------
+    parent : Genes
+    signals : array of shape (n_rows, n_inputs)
+    draw : callable
+        Given what a neuron in that slot can read, returns networks of a single neuron.
+
+    Attributes
+    ----------
+    slot : int
+    neurons : Genes
+    rests : array of shape (n_candidates, n_rows)
+        What each would add, with mean 0.
+    sizes : array of shape (n_candidates,)
+        About the deviation of that, but never 0.
+    """
+
+    def __init__(self, parent: Genes, signals: Floats, draw: Callable[[Floats], Genes]) -> None:
+        values, active = neuron_values(parent, signals[None])[0], np.flatnonzero(parent.active[0])
+        self._parent, self.values, self.slot = parent, values, int(parent.active[0].argmin())
+        earlier = active[active < self.slot]
+        self._sources = np.r_[: signals.shape[1], signals.shape[1] + earlier]
+        readable = np.hstack([signals, values[:, earlier]])
+        self.neurons = draw(readable)
+        emitted = neuron_values(self.neurons, readable[None])[:, :, 0]
+        self._fit = _regress(emitted, parent, signals, values, active)
+        self.rests, self.sizes = self._fit.rests, self._fit.remainder
+
+    def added(self, weights: Doubles, chosen: Indices | slice = slice(None)) -> Genes:
+        """Return the parent with each chosen one, at weights of shape (n_chosen, n_outputs)."""
+        (n_inputs, max_hidden, _), slot = dimensions(self._parent), self.slot
+        genes = self._parent.map(lambda array: array.repeat(len(weights), axis=0))
+        genes.active[:, slot] = True
+        genes.linked[:, slot] = genes.linked[:, :, n_inputs + slot] = False
+        genes.linked[:, max_hidden:, n_inputs + slot] = True
+        genes.weight[:, max_hidden:, n_inputs + slot] = weights
+        for own, new in zip(genes[1:], self.neurons[1:], strict=True):
+            own[:, slot][..., self._sources if own.ndim == 3 else slice(None)] = new[chosen, 0]
+        fit = self._fit._replace(weights=self._fit.weights[chosen], means=self._fit.means[chosen])
+        _add_to_outputs(genes, fit, -weights)
+        return genes
+
+
 class Probes:
     """Candidates for a free slot, each measured by adding a little of it and by subtracting it.
 
     The three errors, with the parent's, give a parabola. Its minimum says how much the neuron would
-    gain, and at what weight. Only what the network cannot yet express of a neuron is added.
+    gain, and at what weight. `size` is how much a probe changes an output; by default little.
     """
 
     def __init__(
-        self, parent: Genes, n: int, signals: Floats, space: SearchSpace, rng: np.random.Generator
+        self,
+        parent: Genes,
+        n: int,
+        signals: Floats,
+        space: SearchSpace,
+        rng: np.random.Generator,
+        size: float | None = None,
     ) -> None:
-        n_inputs, max_hidden, n_outputs = dimensions(parent)
-        values, active = neuron_values(parent, signals[None])[0], np.flatnonzero(parent.active[0])
-        slot = int(parent.active[0].argmin())
-        earlier = active[active < slot]
-        readable = np.hstack([signals, values[:, earlier]])
-        drawn = _draw_neurons(n, readable, n_inputs, space, rng)
-        emitted = neuron_values(drawn, readable[None])[:, :, 0].T
-        self._fit = _regress(emitted, parent, signals, values, active)
-        self._source = n_inputs + slot
-        self._unit = _PROBE * output_size(values, n_outputs) / self._fit.remainder
-        self._outputs = np.eye(n_outputs)[rng.integers(n_outputs, size=n)]
+        def draw(readable: Floats) -> Genes:
+            return draw_neurons(_draw_probed_pairs(n, space, rng), readable, space, rng)
 
-        genes = self._genes = parent.map(lambda array: array.repeat(n, axis=0))
-        genes.active[:, slot] = True
-        genes.linked[:, slot] = genes.linked[:, :, self._source] = False
-        genes.linked[:, max_hidden:, self._source] = True
-        sources = np.r_[:n_inputs, n_inputs + earlier]
-        for own, new in zip(genes[1:], drawn[1:], strict=True):
-            own[:, slot][..., sources if own.ndim == 3 else slice(None)] = new[:, 0]
+        self._candidates = candidates = Candidates(parent, signals, draw)
+        size = size or _PROBE * output_size(candidates.values, space.n_outputs)
+        outputs = np.eye(space.n_outputs)[rng.integers(space.n_outputs, size=n)]
+        self._weights = outputs * (size / candidates.sizes)[:, None]
 
     def at(self, amount: float | Doubles) -> Genes:
         """Return the parent with each candidate added, in units of a small probe."""
-        genes, weights = self._genes.map(np.copy), self._outputs * (amount * self._unit)[:, None]
-        genes.weight[:, -weights.shape[1] :, self._source] = weights
-        _add_to_outputs(genes, self._fit, -weights)
-        return genes
+        return self._candidates.added(self._weights * np.reshape(amount, (-1, 1)))
 
     def best(self, parent: float, more: Errors, less: Errors) -> tuple[Genes, float]:
         """Return the most promising network and its forecast gain, given the errors at 0 and ±1."""
@@ -147,21 +202,24 @@ class _Fit(NamedTuple):
     weights: Doubles  # (n_neurons, n_sources)
     means: Doubles  # (n_neurons,), of what remains
     remainder: Doubles  # (n_neurons,): the deviation of what remains, and never 0
+    rests: Doubles  # (n_neurons, n_rows): what remains, less its mean
 
 
 def _regress(
     emitted: Floats, genes: Genes, signals: Floats, values: Floats, hidden: Indices
 ) -> _Fit:
-    n_inputs = signals.shape[1]
+    """Fit some neurons' values, of shape (n_neurons, n_rows), by what an output reads."""
+    n_rows, n_inputs = signals.shape
     inputs = np.flatnonzero(genes.linked[0, -1, : n_inputs if n_inputs <= _MOST_REGRESSED else 0])
     sources = np.hstack([signals[:, inputs], values[:, hidden]], dtype=np.float64)
-    centred = sources - sources.mean(axis=0)
-    gram = centred.T @ centred
+    centres, means = sources.mean(axis=0), emitted.mean(axis=1)
+    sources, rests = sources - centres, emitted - means[:, None]
+    gram, variances = sources.T @ sources, np.vecdot(rests, rests) / n_rows
     ridge = np.diag(_RIDGE * gram.diagonal() + 1e-3)
-    weights = np.linalg.solve(gram + ridge, centred.T @ emitted)
-    rest = emitted - sources @ weights
-    remainder = np.sqrt(rest.var(axis=0) + 0.01 * emitted.var(axis=0) + 1e-3)
-    return _Fit(np.r_[inputs, n_inputs + hidden], weights.T, rest.mean(axis=0), remainder)
+    weights = rests @ np.linalg.solve(gram + ridge, sources.T).T.astype(np.float32)
+    rests -= weights @ sources.T.astype(np.float32)
+    sizes = np.sqrt(np.vecdot(rests, rests) / n_rows + 0.01 * variances + 1e-3, dtype=np.float64)
+    return _Fit(np.r_[inputs, n_inputs + hidden], weights, means - weights @ centres, sizes, rests)
 
 
 def _add_to_outputs(genes: Genes, fit: _Fit, amounts: Doubles | Floats) -> None:
@@ -175,18 +233,31 @@ def _add_to_outputs(genes: Genes, fit: _Fit, amounts: Doubles | Floats) -> None:
     genes.bias[:, outputs] += genes.gain[:, outputs] * amounts * fit.means[:, None]
 
 
-def _draw_neurons(
-    n: int, signals: Floats, n_inputs: int, space: SearchSpace, rng: np.random.Generator
-) -> Genes:
-    """Draw networks of a single neuron from the pool, each tuned to vary over the signals."""
-    n_signals, rules = signals.shape[1], space.rules
+def _draw_probed_pairs(n: int, space: SearchSpace, rng: np.random.Generator) -> NDArray[np.int32]:
+    rules = space.rules
     pairs = rules.pairs[: rules.n_hidden_pairs]
     is_inner = pairs[:, 0] == INNER_PRODUCT
     odds = 1 + _INNER_SHARE / (1 - _INNER_SHARE) * is_inner / max(is_inner.mean(), 1e-9)
     if rules.favoured >= 0:
         odds[rules.favoured] += odds.sum() / 3
+    odds *= space.odds or 1
     odds *= ~is_inner | (pairs[:, 1] != IDENTITY) | (len(pairs) == 1)  # the outputs are linear
-    activation, output = pairs[rng.choice(len(pairs), n, p=odds / odds.sum())].T
+    return pairs[rng.choice(len(pairs), n, p=odds / odds.sum())]
+
+
+def draw_neurons(
+    pairs: NDArray[np.int32],
+    signals: Floats,
+    space: SearchSpace,
+    rng: np.random.Generator,
+    links: NDArray[np.bool_] | None = None,
+) -> Genes:
+    """Draw a network of a single neuron for each pair, tuned to vary over the signals.
+
+    `links`, of shape (n_pairs, n_signals), says what each reads; by default that is drawn too.
+    """
+    n, n_inputs, n_signals, rules = len(pairs), space.n_inputs, signals.shape[1], space.rules
+    activation, output = pairs.T
     chance = rng.random((7, n, 1))
     anchors = signals[rng.integers(len(signals), size=n)] * (chance[0] > _ORIGIN_SHARE)
 
@@ -195,6 +266,8 @@ def _draw_neurons(
     is_input = np.arange(n_signals) < n_inputs
     genes.linked[:, 0] = rng.random((n, n_signals)) < np.where(is_input, density, _LATERAL_CHANCE)
     genes.linked[np.arange(n), 0, rng.integers(n_inputs, size=n)] = True
+    if links is not None:
+        genes.linked[:, 0] = links
     # Extremes, products and distances show what they can do only among weights of like size.
     weights = rng.normal(size=(n, n_signals))
     even = np.where(chance[3] < 0.5, 1, np.sign(weights)) * rng.normal(1, 0.2, weights.shape)

@@ -105,11 +105,16 @@ class Dataset:
         )
 
     @property
-    def _scored_rows(self) -> Indices | slice:
+    def is_scored(self) -> NDArray[np.bool_]:
         """The rows with a weight and a target. In any other, even an overflow must not count."""
         is_scored = self.weights > 0
         if (is_masked := np.isnan(self.targets)).any():
             is_scored &= ~is_masked.all(axis=1)
+        return is_scored
+
+    @property
+    def _scored_rows(self) -> Indices | slice:
+        is_scored = self.is_scored
         return slice(None) if is_scored.all() else np.flatnonzero(is_scored)
 
 

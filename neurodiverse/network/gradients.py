@@ -145,6 +145,12 @@ def _blank_tape(genes: Genes, rows: Rows) -> _Tape:
     )
 
 
+def has_derivatives(genes: Genes) -> NDArray[np.bool_]:
+    """Tell which networks can be refined, as an array of shape (n_networks,)."""
+    activations, outputs = derivative_addresses()
+    return np.asarray((activations[genes.activation] != 0) & (outputs[genes.output] != 0)).all(1)
+
+
 def _check_derivatives(genes: Genes) -> None:
     kinds = zip((ACTIVATIONS, OUTPUTS), (genes.activation, genes.output), strict=True)
     for (registry, numbers), table in zip(kinds, derivative_addresses(), strict=True):

@@ -1,4 +1,4 @@
-"""Noting which inputs a user's code gives a network, so that the search can learn their units."""
+"""Noting which inputs a user's code gives a network, so that the search can fit neurons to them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from neurodiverse.network.genes import Genes
 from neurodiverse.network.scaling import Numbers
 from neurodiverse.network.steps import Stepper, Steps
 
-_MOST_CALLS, _MOST_ROWS = 10_000, 256  # that are noted; rows in each call
+_MOST_ROWS, _MOST_OF_A_CALL = 20_000, 1024  # that are noted
 
 _WATCHED: ContextVar[tuple[Genes, list[Numbers]] | None] = ContextVar("watched", default=None)
 
@@ -29,9 +29,11 @@ def watching(genes: Genes) -> Iterator[list[Numbers]]:
 
 def note_inputs(genes: Genes, inputs: Numbers) -> None:
     """Note some inputs, of shape (..., n_inputs), if these genes are being watched."""
-    if (seen := _notes_for(genes)) is not None and len(seen) < _MOST_CALLS:
+    if (seen := _notes_for(genes)) is not None:
         rows = inputs.reshape(-1, inputs.shape[-1])
-        seen.append(rows[:: 1 + len(rows) // _MOST_ROWS | 1].astype(np.float64))
+        rows = rows[:: 1 + len(rows) // _MOST_OF_A_CALL | 1]
+        if len(seen) * len(rows) < _MOST_ROWS:
+            seen.append(rows.astype(np.float64))
 
 
 def new_stepper(steps: Steps, is_single: bool) -> Stepper:

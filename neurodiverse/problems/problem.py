@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurodiverse.checks import Seed, as_floats, as_generator, check_integer, masked_as_nan
-from neurodiverse.network import Errors, Floats, Indices, Network, Population, Scaling
+from neurodiverse.network import Dataset, Errors, Floats, Indices, Network, Population, Scaling
 from neurodiverse.problems.agents import Units
 
 WORST = float(np.finfo(np.float32).max)
@@ -51,6 +51,9 @@ class Traits(NamedTuple):
     is_table: bool = False  # its ``identity`` covers all that its errors depend on
     # Some rows of its inputs, as the neurons of networks with a scaling read them.
     inputs: Callable[[Scaling | None], Floats] | None = None
+    # All its rows as such networks read them, if its errors are their loss plus this decay.
+    table: Callable[[Scaling | None], Dataset] | None = None
+    decay: float = 0.0
     refine: Callable[[Population], None] | None = None  # fits networks in place, by gradients
     black_box: BlackBox | None = None  # the problem, if ``evaluate`` only averages its samples
     has_own_noise: bool = False  # so that networks on one seed need not meet the same luck

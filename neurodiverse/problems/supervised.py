@@ -123,6 +123,7 @@ class Supervised:
             takes_limit=is_plain,
             is_table=is_plain,
             inputs=self._some_inputs,
+            table=self._rows_for if is_plain else None,
             refine=self.refine,
         )
 
@@ -191,10 +192,13 @@ class Supervised:
         return digest(content)
 
     def _some_inputs(self, scaling: Scaling | None) -> Floats:
-        dataset = self._table_for(scaling).dataset
+        dataset = self._rows_for(scaling)
         rows = np.flatnonzero(dataset.weights)
         chosen = np.random.default_rng(0).choice(rows, min(len(rows), _SHOWN_ROWS), replace=False)
         return as_floats("X", dataset.inputs[chosen])
+
+    def _rows_for(self, scaling: Scaling | None) -> Dataset:
+        return self._table_for(scaling).dataset
 
     def _table_for(self, scaling: Scaling | None) -> _Table:
         table = self._table  # read once, since another thread may replace it

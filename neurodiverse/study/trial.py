@@ -17,7 +17,7 @@ from neurodiverse.functions import function_set
 from neurodiverse.jit import CLOCK
 from neurodiverse.network import Errors, Network, Population, live_links
 from neurodiverse.parallel import Job
-from neurodiverse.problems import Problem, Supervised
+from neurodiverse.problems import Problem, Supervised, Traits
 from neurodiverse.study.datasets import N_TEST_EPISODES, TOP, ControlTask, Dataset, Numbers
 from neurodiverse.study.design import Design
 
@@ -224,6 +224,10 @@ class _Regularised(Supervised):
     def __init__(self, X: Numbers, y: Numbers, decay: float) -> None:
         super().__init__(X, y)
         self._decay = decay
+
+    @property
+    def traits(self) -> Traits:
+        return super().traits._replace(table=self._rows_for, decay=self._decay)
 
     def evaluate(self, population: Population | Network, limit: float = np.inf) -> Errors:
         genes = population.genes

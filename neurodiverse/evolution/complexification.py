@@ -1,0 +1,213 @@
+"""Complexification that follows evidence: new neurons are those that win trials on the residuals.
+
+The work goes in *rounds*, which follow each other for as long as they pay. A table tells its
+residuals, so a round is one trial. Any other loss is probed first, and one inference of its
+residuals then serves several trials, which cost no evaluations.
+"""
+
+from operator import itemgetter
+
+import numpy as np
+
+from neurodiverse.evolution.pool import Pool
+from neurodiverse.evolution.residuals import infer_residuals
+from neurodiverse.evolution.selection import has_gained
+from neurodiverse.evolution.signature import fitted_signature
+from neurodiverse.evolution.space import SearchSpace
+from neurodiverse.evolution.state import Component, Result
+from neurodiverse.evolution.structures import (
+    Probes,
+    dense_genes,
+    has_linear_outputs,
+    normal_signals,
+    without_neuron,
+)
+from neurodiverse.evolution.trials import Trial, Trials
+from neurodiverse.network import Dataset, Errors, Genes, Population
+from neurodiverse.network.genes import join_genes
+from neurodiverse.network.scaling import Doubles
+from neurodiverse.problems import Traits
+
+_N_PROBES = 24
+_FIRST_PROBE, _PROBE_SHARE = 0.3, 0.3  # their size; later it is a share of the residuals'
+_WIDENING, _FASTEST_WIDENING, _PROBE_SIZES = 4, 10, (1e-6, 1e4)
+_DAMPING = 0.5  # of inferred residuals, after each round that failed
+_MOST_TRIALS, _TRIAL_GAIN = 5, 0.2  # on one inference, and the gain that earns another
+_AFRESH = 0.5  # the chance of growing a new network, which may escape the best one's basin
+# The gain that a round must bring, and how many may fail in a row.
+_PROBED_GAIN, _PROBED_FAILURES, _TABLE_GAIN, _TABLE_FAILURES = 0.1, 3, 0.02, 2
+_CLEAR_GAIN, _GAIN = 0.5, 0.1  # of the first rounds together, and of later ones
+_RESTING = 3  # the factor on the generations of rest, after each time that trials did not pay
+
+
+class Complexifier(Component):
+    """Grows a network by trials, keeps each pair's record, and admits winners to the pool.
+
+    Parameters
+    ----------
+    traits : Traits
+    size : int
+        How many of each trial's leading pairs join the pool.
+
+    Attributes
+    ----------
+    table : Dataset or None
+        What the latest trials were held on. It is not in `state`, so that no checkpoint has rows.
+    """
+
+    def __init__(self, traits: Traits, size: int) -> None:
+        super().__init__()
+        self._traits, self._size = traits, size
+        self.table: Dataset | None = None
+        self.state.update(n_starts=0, rest=0, wake=0, n_evaluations=0)
+        self.state.update(probe_size=_FIRST_PROBE, equations={})
+
+    @staticmethod
+    def suits(space: SearchSpace, traits: Traits) -> bool:
+        """Tell whether a problem may have residuals, and networks a place for what fits them."""
+        is_static = not (space.recurrent or traits.step_budget or traits.relative is True)
+        return is_static and space.max_hidden > 0 and has_linear_outputs(_linear(space))
+
+    @property
+    def n_waiting(self) -> int:
+        """How many networks it wants scored; 0 between its turns."""
+        state = self.state
+        return len(state["queue"]) - len(state["errors"]) if "queue" in state else 0
+
+    @property
+    def wants_inputs(self) -> bool:
+        """Whether the next batch must note the rows that the loss gives a network."""
+        return bool(self.n_waiting and self.state["is_probing"])
+
+    def can_explain(self, run: Result) -> bool:
+        """Tell whether a run's errors have proved to be of the kind that has residuals."""
+        is_plain = run.errors.ndim == 1 and run.descriptors is None
+        is_exact = not (run.is_noisy or run.is_relative)
+        has_rows = self._traits.table is not None or run.input_units is not None
+        return is_plain and is_exact and has_rows
+
+    def begin(self, run: Result, continues: bool = True) -> None:
+        """Start the rounds, unless it is resting: from the best network, or else a linear one."""
+        state = self.state
+        if state["n_starts"] and run.generation < state["wake"]:
+            return
+        if not state["n_starts"]:
+            n_pairs = len(Pool.full(run.pool.functions))
+            credit = np.zeros(n_pairs) if run.signature is None else run.signature.joint.flatten()
+            state.update(credit=credit, unexplained=np.full(n_pairs, np.nan))
+        elif self._traits.table:
+            continues = run.rng.random() >= _AFRESH
+        if continues and has_linear_outputs(run.best.genes):
+            state.update(network=run.population[:1], error=run.error)
+        else:
+            state.update(network=run.population.like(_linear(run.space)), error=np.inf)
+        state.setdefault("first_error", float(np.median(run.errors)))
+        state.update(n_starts=state["n_starts"] + 1, failures=0, error_before=run.error)
+        self._start_round(run)
+
+    def ask(self, n: int) -> Population:
+        """Return the next `n` of the networks that wait."""
+        queue: Population = self.state["queue"]
+        return queue[len(self.state["errors"]) :][:n]
+
+    def tell(self, run: Result, errors: Errors, inputs: Doubles | None) -> bool:
+        """Take their errors. Return whether the rounds are over, and found a far better network."""
+        state = self.state
+        state["errors"] = np.concatenate([state["errors"], errors])
+        state["n_evaluations"] += len(errors) + (inputs is not None)
+        if self.n_waiting:
+            return False
+        networks, errors = state.pop("queue"), state.pop("errors")
+        if not state["is_probing"]:
+            self._judge(run, networks, errors)
+        elif self._infer(run, networks, errors, inputs):
+            return False
+        else:
+            state["failures"] += 1
+        if state["failures"] < (_TABLE_FAILURES if self._traits.table else _PROBED_FAILURES):
+            self._start_round(run)
+            return False
+        # A first network that is only a little better than random ones is no place to stay.
+        gain = _GAIN if state["n_starts"] > 1 else _CLEAR_GAIN
+        has_paid = state["error_before"] - state["error"] > gain * abs(state["error"])
+        state["rest"] = 0 if has_paid else max(1, _RESTING * state["rest"])
+        state["wake"] = run.generation + 2 + state["rest"]
+        return bool(has_paid)
+
+    def _start_round(self, run: Result) -> None:
+        state, space, rng = self.state, run.space, run.rng
+        network = state["network"].genes
+        if self._traits.table:
+            self.table = self._traits.table(space.scaling)
+            trial = self._grow(run, network, self.table, 1)[-1]
+            self._enqueue(run, [trial.networks])  # all, so that each fit counts as an evaluation
+            return
+        signals = normal_signals(run.input_units, rng)
+        if network.active.all():
+            network = without_neuron(network, signals, rng)
+        probes = Probes(network, _N_PROBES, signals, space, rng, state["probe_size"])
+        middle = probes.at(0).map(itemgetter(slice(1)))
+        self._enqueue(run, [probes.at(1), probes.at(-1), middle], is_probing=True)
+
+    def _infer(
+        self, run: Result, probes: Population, errors: Errors, inputs: Doubles | None
+    ) -> bool:
+        """Grow networks for the residuals that some probes show, and tell whether they show any."""
+        state, inferred = self.state, None
+        network, size = state["network"].genes, state["probe_size"]
+        state["error"] = min(state["error"], np.inf if network.active.any() else errors[-1])
+        if inputs is not None:
+            inferred = infer_residuals(network, probes, errors, inputs, state["equations"])
+        wanted = _PROBE_SHARE * inferred.size if inferred else _WIDENING * size
+        state["probe_size"] = float(np.clip(min(wanted, _FASTEST_WIDENING * size), *_PROBE_SIZES))
+        if inferred is None:
+            return False
+        self.table = inferred.table(_DAMPING ** state["failures"])
+        network = _linear(run.space) if run.rng.random() < _AFRESH else network
+        self._enqueue(
+            run, [one.winner for one in self._grow(run, network, self.table, _MOST_TRIALS)]
+        )
+        return True
+
+    def _grow(self, run: Result, network: Genes, table: Dataset, most: int) -> list[Trial]:
+        """Hold trials in turn, and return those whose networks have neurons enough."""
+        state, trials = self.state, Trials(table, self._traits.decay, run.space, run.rng)
+        held: list[Trial] = []
+        while len(held) < most:
+            trial = trials.hold(network, state["credit"])
+            network, before = trial.winner, trial.before + 1e-30
+            gain = max(before - trial.errors[0], 0)
+            state["credit"][trial.pairs[0]] += gain / state.setdefault("unit", before)
+            np.fmin.at(state["unexplained"], trial.pairs, trial.errors / before)
+            self._admit(run, trial)
+            if network.active.sum() >= run.space.min_hidden:
+                held.append(trial)
+                if gain < _TRIAL_GAIN * before:
+                    break
+        return held
+
+    def _admit(self, run: Result, trial: Trial) -> None:
+        """Add a trial's leading pairs to the pool."""
+        full = Pool.full(run.pool.functions)
+        leading = list(dict.fromkeys(trial.pairs.tolist()))[: self._size]
+        run.use_pool(run.pool.joined(full.pairs[i] for i in leading), by_record=True)
+
+    def _judge(self, run: Result, networks: Population, errors: Errors) -> None:
+        """Go on with the best of a round's networks, and bring the signature up to date."""
+        state, best = self.state, int(errors.argmin())
+        gain = _TABLE_GAIN if self._traits.table else _PROBED_GAIN
+        is_success = has_gained(state["first_error"], state["error"], errors[best], gain)
+        state["failures"] = 0 if is_success else state["failures"] + 1
+        if errors[best] < state["error"]:
+            state.update(network=networks[best : best + 1], error=float(errors[best]))
+        record = state["credit"], state["unexplained"], state["n_evaluations"]
+        run.signature = fitted_signature(run.pool.functions, *record)
+        run.use_pool(run.pool.joined(state["network"][0].hidden_pairs), by_record=True)
+
+    def _enqueue(self, run: Result, parts: list[Genes], is_probing: bool = False) -> None:
+        queue = run.population.like(join_genes(parts, recurrent=False))
+        self.state.update(queue=queue, errors=np.zeros(0), is_probing=is_probing)
+
+
+def _linear(space: SearchSpace) -> Genes:
+    return dense_genes(space, space.rules.pairs[:0])
