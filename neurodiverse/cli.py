@@ -53,7 +53,8 @@ def _parser() -> argparse.ArgumentParser:
     option(
         "--condition",
         **names,
-        help="All, JSI, DSI, RBFI, JSI-R, JSI-FB, DSI-R, DSI-FB, JSI-S, DSI-S (default: all ten)",
+        help="All, JSI, DSI, RBFI, JSI-R, JSI-FB, DSI-R, DSI-FB, JSI-S, DSI-S, Adaptive "
+        "(default: all of them)",
     )
     option("--csv", type=Path, metavar="FILE", help="your own table, instead of the default five")
     option("--target", metavar="COLUMN", help="the table's column of classes")

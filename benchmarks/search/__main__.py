@@ -11,28 +11,13 @@ from pathlib import Path
 
 import joblib
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from benchmarks.search.contestants import CONTESTANTS, OURS
 from benchmarks.search.report import cost_tables, draw_curves, reward_tables
 from benchmarks.search.tasks import LARGE, SMALL, TASKS
-from benchmarks.search.trial import Trial
+from benchmarks.search.trial import keep_run
 
 _LARGE_CONTESTANTS = [OURS, "pycma-linear", "pycma-tanh"]
-
-
-def run(contestant: str, task: str, seed: int, folder: Path) -> None:
-    """Make one run's file, unless it exists."""
-    path = folder / f"{contestant}.{task}.{seed}.json"
-    if path.exists():
-        return
-    with threadpool_limits(1):
-        outcome = Trial(TASKS[task], seed).run(CONTESTANTS[contestant])
-    text = json.dumps({"contestant": contestant, "task": task, "seed": seed} | outcome)
-    unfinished = path.with_suffix(".part")
-    unfinished.write_text(text)
-    unfinished.replace(path)
-    print(text, file=sys.stderr, flush=True)
 
 
 def report(tasks: list[str], folder: Path) -> None:
@@ -65,7 +50,9 @@ def main() -> None:
     n_seeds = (3 if options.large else 10) if options.seeds is None else options.seeds
     options.out.mkdir(parents=True, exist_ok=True)
     joblib.Parallel(options.jobs, batch_size=1)(
-        joblib.delayed(run)(contestant, task, seed, options.out)
+        joblib.delayed(keep_run)(
+            contestant, CONTESTANTS[contestant], task, TASKS[task], seed, options.out
+        )
         for seed in range(n_seeds)
         for task in tasks
         for contestant in contestants

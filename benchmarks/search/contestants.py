@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
-from unittest import mock
 
 import cma
 import neat
@@ -13,8 +12,7 @@ import numpy as np
 
 import neurodiverse as nd
 from benchmarks.neat_settings import neat_config
-from benchmarks.search.trial import Trial
-from neurodiverse.evolution.budget import Budget
+from benchmarks.search.trial import Trial, evolve
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.network import Genes, Scaling, blank_genes
 from neurodiverse.problems import Samples, draw_seeds
@@ -35,22 +33,6 @@ class CmaSettings(NamedTuple):
 
 _TUNED_CMA = CmaSettings(0.3, 10, 1)  # the best of seven, on the tasks that are not held out
 _LARGE_CMA = CmaSettings(0.3, 32, 1)
-
-
-def evolve(trial: Trial, **options: Any) -> None:
-    """Run `nd.evolve`, which recommends the best network of its live result."""
-
-    def follow(budget: Budget, result: nd.Result) -> None:
-        trial.recommend = lambda: result.best
-        begin_run(budget, result)
-
-    if trial.task.kind == "large":
-        options |= {"max_env_steps": trial.task.budget, "target_error": -math.inf}
-    options |= {"recurrent": trial.task.recurrent, "random_state": trial.seed}
-    # A callback first sees the result after a whole generation, long after easy tasks are solved.
-    begin_run = Budget.begin_run
-    with mock.patch.object(Budget, "begin_run", follow):
-        nd.evolve(trial.problem, generations=10**9, **options)
 
 
 def pycma(trial: Trial, n_tanh: int, settings: CmaSettings = _TUNED_CMA) -> None:

@@ -1,16 +1,23 @@
 """One run of one contestant: counting what it spends, and testing what it recommends."""
 
 import copy
+import json
+import math
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import neurodiverse as nd
 from benchmarks.search.control_tasks import TEST_EPISODES
 from benchmarks.search.tasks import Task
+from neurodiverse.evolution.budget import Budget
 from neurodiverse.problems import Samples, draw_seeds
 
 MILESTONE = 500_000
@@ -95,3 +102,35 @@ class Trial:
     def _errors(self, n_episodes: int) -> np.ndarray:
         networks = nd.Population([self.recommend()])
         return self._play_uncounted(networks, draw_seeds(n_episodes, self._rng)).errors[0]
+
+
+def evolve(trial: Trial, **options: Any) -> None:
+    """Run `nd.evolve`, which recommends the best network of its live result."""
+
+    def follow(budget: Budget, result: nd.Result) -> None:
+        trial.recommend = lambda: result.best
+        begin_run(budget, result)
+
+    if trial.task.kind == "large":
+        options |= {"max_env_steps": trial.task.budget, "target_error": -math.inf}
+    options |= {"recurrent": trial.task.recurrent, "random_state": trial.seed}
+    # A callback first sees the result after a whole generation, long after easy tasks are solved.
+    begin_run = Budget.begin_run
+    with mock.patch.object(Budget, "begin_run", follow):
+        nd.evolve(trial.problem, generations=10**9, **options)
+
+
+def keep_run(
+    name: str, contestant: Callable[[Trial], None], title: str, task: Task, seed: int, folder: Path
+) -> dict[str, Any]:
+    """Return the outcome of one run, from its file if that exists, and else write the file."""
+    path = folder / f"{name}.{title}.{seed}.json"
+    if not path.exists():
+        with threadpool_limits(1):
+            outcome = Trial(task, seed).run(contestant)
+        text = json.dumps({"contestant": name, "task": title, "seed": seed} | outcome)
+        unfinished = path.with_suffix(".part")
+        unfinished.write_text(text)
+        unfinished.replace(path)
+        print(text, file=sys.stderr, flush=True)
+    return json.loads(path.read_text())

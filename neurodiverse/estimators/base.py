@@ -99,6 +99,7 @@ class DiverseEstimator(FittedEnsemble):
         self._check_settings()
         condition = table_condition(self.condition)
         pool = table_pool(self.functions, condition)
+        condition.check_functions(pool.functions)
         rng = self._generator()
         frame, y, dataset, group_numbers = self._read(X, y, sample_weight, groups)
         self._encoding, inputs = learn_inputs(frame, dataset, group_numbers, rng)
@@ -113,8 +114,10 @@ class DiverseEstimator(FittedEnsemble):
         self.networks_ = [Network(constant_genes(space, dataset))]
         self.signature_: Signature | None = None
         self.logbook_, self._front, self._blend = Logbook(), [], None
-        self.signature_ = table_signature(dataset, pool.functions, rng)
-        space = replace(space, pool=condition.first_pool(pool.functions, self.signature_))
+        self.signature_ = table_signature(dataset, space, condition, rng)
+        space = condition.space_for(
+            space, condition.first_pool(pool.functions, self.signature_), self.signature_
+        )
         for outcome in evolve_ensemble(
             FitContext(dataset, space, condition, self.signature_, self._growth, self.effort),
             self.n_members,

@@ -7,7 +7,7 @@ New neurons are drawn from the pool, and chosen by how much of the residual they
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from threading import Event
 from typing import Any
 
@@ -21,7 +21,7 @@ from neurodiverse.estimators.validation import draw_rows
 from neurodiverse.evolution.conditions import Condition
 from neurodiverse.evolution.pruning import drop_weakest
 from neurodiverse.evolution.signature import Signature
-from neurodiverse.evolution.space import Rules, SearchSpace
+from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Result
 from neurodiverse.functions import ACTIVATIONS
 from neurodiverse.jit import kernel
@@ -117,7 +117,7 @@ class Lineage:
         else:
             if context.condition.is_due(state.pool, state.logbook):
                 pool = context.condition.grow(state.pool, state.signature, state.rng)
-                state.space = replace(state.space, pool=pool)
+                state.space = context.condition.space_for(state.space, pool, state.signature)
             state.rng.random()  # unused, but without it a seed would give another model than it did
         child = state.population.genes.map(np.copy)
         self._train(child, stage, self.training, state.space, state.rng, seconds)
@@ -200,7 +200,7 @@ def _grow(
         free: Indices = empty[: max(n_free, 0)]
         if len(free):
             n_drawn = growth.candidates * len(free)
-            drawn = _draw_neurons(n_drawn, signals, residuals, space.rules, sparse_share, rng)
+            drawn = _draw_neurons(n_drawn, signals, residuals, space, sparse_share, rng)
             emitted = neuron_values(drawn, signals[None])[:, :, 0]
             _install(genes, free, sources, drawn, _choose_neurons(len(free), emitted, residuals))
         return free
@@ -221,7 +221,7 @@ def _draw_neurons(
     n: int,
     signals: Floats,
     residuals: Errors,
-    rules: Rules,
+    space: SearchSpace,
     sparse_share: float,
     rng: np.random.Generator,
 ) -> Genes:
@@ -233,7 +233,7 @@ def _draw_neurons(
     signals : array of shape (n_rows, n_signals)
         What the neurons may read.
     residuals : array of shape (n_rows, n_outputs)
-    rules : Rules
+    space : SearchSpace
     sparse_share : float
         The share of neurons that read only some of the signals.
     rng : numpy.random.Generator
@@ -242,7 +242,8 @@ def _draw_neurons(
     signals = np.ascontiguousarray(signals)
     misfit = (np.square(residuals).sum(axis=1) + 1e-12).cumsum()
     anchors = signals[misfit.searchsorted(misfit[-1] * rng.random(n))]
-    activation, output = rules.pairs[rng.integers(rules.n_hidden_pairs, size=n)].T
+    odds = space.odds and np.divide(space.odds, sum(space.odds))
+    activation, output = space.rules.pairs[rng.choice(len(space.pool), n, p=odds)].T
     density = np.where(rng.random(n) < sparse_share, n_signals ** -rng.random(n), 1)
     is_distance = ACTIVATIONS.refines_extra[activation, None]
     weights = rng.normal(size=(n, n_signals))

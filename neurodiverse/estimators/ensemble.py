@@ -36,8 +36,9 @@ from neurodiverse.evolution.conditions import (
 from neurodiverse.evolution.evolve import sample_signature
 from neurodiverse.evolution.pool import Pool
 from neurodiverse.evolution.signature import Signature
+from neurodiverse.evolution.signature_fitting import fit_table_signature
 from neurodiverse.evolution.space import SearchSpace
-from neurodiverse.functions import Functions, FunctionSet
+from neurodiverse.functions import Functions
 from neurodiverse.network import Dataset, Indices, Loss, Network
 from neurodiverse.parallel import SERIAL_BLAS, Workers
 from neurodiverse.problems import Supervised
@@ -58,6 +59,7 @@ _AUTO = (
 )
 _SIGNATURE_ROWS = 128
 _SIGNATURE_TARGETS = 3
+_FITTED_NEURONS = 3
 _SIGNATURE_LINKS = 2000  # networks in a trial times inputs
 
 _HELD_OUT_ROWS = 4000  # in each fold; more would not change the choice
@@ -102,9 +104,12 @@ def table_condition(condition: str | Condition) -> Condition:
 
 
 def table_signature(
-    dataset: Dataset, functions: FunctionSet, rng: np.random.Generator
+    dataset: Dataset, space: SearchSpace, condition: Condition, rng: np.random.Generator
 ) -> Signature:
-    """Sample a small signature, on a few rows and targets, so that it costs little."""
+    """Make a small signature, on a few rows and targets, so that it costs little."""
+    functions = space.pool.functions
+    if condition.holds_trials:
+        return fit_table_signature(dataset, replace(space, max_hidden=_FITTED_NEURONS), 1, rng)
     rows = draw_rows(np.arange(len(dataset)), _SIGNATURE_ROWS, rng)
     targets = dataset.target_matrix(rows)[:, :_SIGNATURE_TARGETS]
     problem = Supervised(dataset.inputs[rows], targets - targets.mean(axis=0))

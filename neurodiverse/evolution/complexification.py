@@ -5,11 +5,13 @@ residuals, so a round is one trial. Any other loss is probed first, and one infe
 residuals then serves several trials, which cost no evaluations.
 """
 
+from collections.abc import Iterable
 from operator import itemgetter
 
 import numpy as np
 
-from neurodiverse.evolution.pool import Pool
+from neurodiverse.evolution.conditions import Condition
+from neurodiverse.evolution.pool import Pair, Pool
 from neurodiverse.evolution.residuals import infer_residuals
 from neurodiverse.evolution.selection import has_gained
 from neurodiverse.evolution.signature import fitted_signature
@@ -17,8 +19,8 @@ from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.evolution.state import Component, Result
 from neurodiverse.evolution.structures import (
     Probes,
-    dense_genes,
     has_linear_outputs,
+    linear_genes,
     normal_signals,
     without_neuron,
 )
@@ -37,6 +39,7 @@ _AFRESH = 0.5  # the chance of growing a new network, which may escape the best 
 # The gain that a round must bring, and how many may fail in a row.
 _PROBED_GAIN, _PROBED_FAILURES, _TABLE_GAIN, _TABLE_FAILURES = 0.1, 3, 0.02, 2
 _CLEAR_GAIN, _GAIN = 0.5, 0.1  # of the first rounds together, and of later ones
+_RESOLUTION = 1e-6  # of the first networks' error; trials in float32 get no closer
 _RESTING = 3  # the factor on the generations of rest, after each time that trials did not pay
 
 
@@ -46,8 +49,7 @@ class Complexifier(Component):
     Parameters
     ----------
     traits : Traits
-    size : int
-        How many of each trial's leading pairs join the pool.
+    condition : Condition
 
     Attributes
     ----------
@@ -55,9 +57,9 @@ class Complexifier(Component):
         What the latest trials were held on. It is not in `state`, so that no checkpoint has rows.
     """
 
-    def __init__(self, traits: Traits, size: int) -> None:
+    def __init__(self, traits: Traits, condition: Condition) -> None:
         super().__init__()
-        self._traits, self._size = traits, size
+        self._traits, self._condition = traits, condition
         self.table: Dataset | None = None
         self.state.update(n_starts=0, rest=0, wake=0, n_evaluations=0)
         self.state.update(probe_size=_FIRST_PROBE, equations={})
@@ -66,7 +68,7 @@ class Complexifier(Component):
     def suits(space: SearchSpace, traits: Traits) -> bool:
         """Tell whether a problem may have residuals, and networks a place for what fits them."""
         is_static = not (space.recurrent or traits.step_budget or traits.relative is True)
-        return is_static and space.max_hidden > 0 and has_linear_outputs(_linear(space))
+        return is_static and space.max_hidden > 0 and has_linear_outputs(linear_genes(space))
 
     @property
     def n_waiting(self) -> int:
@@ -89,7 +91,7 @@ class Complexifier(Component):
     def begin(self, run: Result, continues: bool = True) -> None:
         """Start the rounds, unless it is resting: from the best network, or else a linear one."""
         state = self.state
-        if state["n_starts"] and run.generation < state["wake"]:
+        if state["n_starts"] and (run.generation < state["wake"] or self._is_exact(run)):
             return
         if not state["n_starts"]:
             n_pairs = len(Pool.full(run.pool.functions))
@@ -100,7 +102,7 @@ class Complexifier(Component):
         if continues and has_linear_outputs(run.best.genes):
             state.update(network=run.population[:1], error=run.error)
         else:
-            state.update(network=run.population.like(_linear(run.space)), error=np.inf)
+            state.update(network=run.population.like(linear_genes(run.space)), error=np.inf)
         state.setdefault("first_error", float(np.median(run.errors)))
         state.update(n_starts=state["n_starts"] + 1, failures=0, error_before=run.error)
         self._start_round(run)
@@ -124,7 +126,8 @@ class Complexifier(Component):
             return False
         else:
             state["failures"] += 1
-        if state["failures"] < (_TABLE_FAILURES if self._traits.table else _PROBED_FAILURES):
+        patience = _TABLE_FAILURES if self._traits.table else _PROBED_FAILURES
+        if state["failures"] < patience and not self._is_exact(run):
             self._start_round(run)
             return False
         # A first network that is only a little better than random ones is no place to stay.
@@ -133,6 +136,9 @@ class Complexifier(Component):
         state["rest"] = 0 if has_paid else max(1, _RESTING * state["rest"])
         state["wake"] = run.generation + 2 + state["rest"]
         return bool(has_paid)
+
+    def _is_exact(self, run: Result) -> bool:
+        return bool(0 <= run.error <= _RESOLUTION * self.state["first_error"])
 
     def _start_round(self, run: Result) -> None:
         state, space, rng = self.state, run.space, run.rng
@@ -163,7 +169,7 @@ class Complexifier(Component):
         if inferred is None:
             return False
         self.table = inferred.table(_DAMPING ** state["failures"])
-        network = _linear(run.space) if run.rng.random() < _AFRESH else network
+        network = linear_genes(run.space) if run.rng.random() < _AFRESH else network
         self._enqueue(
             run, [one.winner for one in self._grow(run, network, self.table, _MOST_TRIALS)]
         )
@@ -172,25 +178,23 @@ class Complexifier(Component):
     def _grow(self, run: Result, network: Genes, table: Dataset, most: int) -> list[Trial]:
         """Hold trials in turn, and return those whose networks have neurons enough."""
         state, trials = self.state, Trials(table, self._traits.decay, run.space, run.rng)
-        held: list[Trial] = []
+        held, pairs = list[Trial](), Pool.full(run.pool.functions).pairs
         while len(held) < most:
             trial = trials.hold(network, state["credit"])
             network, before = trial.winner, trial.before + 1e-30
             gain = max(before - trial.errors[0], 0)
             state["credit"][trial.pairs[0]] += gain / state.setdefault("unit", before)
-            np.fmin.at(state["unexplained"], trial.pairs, trial.errors / before)
-            self._admit(run, trial)
+            trial.lower_errors(state["unexplained"])
+            leading = list(dict.fromkeys(trial.pairs.tolist()))[: self._condition.size]
+            self._admit(run, [pairs[i] for i in leading])
             if network.active.sum() >= run.space.min_hidden:
                 held.append(trial)
                 if gain < _TRIAL_GAIN * before:
                     break
         return held
 
-    def _admit(self, run: Result, trial: Trial) -> None:
-        """Add a trial's leading pairs to the pool."""
-        full = Pool.full(run.pool.functions)
-        leading = list(dict.fromkeys(trial.pairs.tolist()))[: self._size]
-        run.use_pool(run.pool.joined(full.pairs[i] for i in leading), by_record=True)
+    def _admit(self, run: Result, pairs: Iterable[Pair]) -> None:
+        run.space = self._condition.space_for(run.space, run.pool.joined(pairs), run.signature)
 
     def _judge(self, run: Result, networks: Population, errors: Errors) -> None:
         """Go on with the best of a round's networks, and bring the signature up to date."""
@@ -202,12 +206,8 @@ class Complexifier(Component):
             state.update(network=networks[best : best + 1], error=float(errors[best]))
         record = state["credit"], state["unexplained"], state["n_evaluations"]
         run.signature = fitted_signature(run.pool.functions, *record)
-        run.use_pool(run.pool.joined(state["network"][0].hidden_pairs), by_record=True)
+        self._admit(run, state["network"][0].hidden_pairs)
 
     def _enqueue(self, run: Result, parts: list[Genes], is_probing: bool = False) -> None:
         queue = run.population.like(join_genes(parts, recurrent=False))
         self.state.update(queue=queue, errors=np.zeros(0), is_probing=is_probing)
-
-
-def _linear(space: SearchSpace) -> Genes:
-    return dense_genes(space, space.rules.pairs[:0])

@@ -1,7 +1,7 @@
 """Conditions: the pool that a run starts with, and in what order and when it grows."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from types import MappingProxyType
 from typing import Any
@@ -12,6 +12,7 @@ from deap.tools import Logbook
 from neurodiverse.checks import check_choice, check_integer, check_number
 from neurodiverse.evolution.pool import Pair, Pool
 from neurodiverse.evolution.signature import Signature
+from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.functions import FunctionSet
 
 _RADIAL_PAIRS = (("euclidean", "gaussian"), ("euclidean", "gaussian_ii"))
@@ -176,6 +177,11 @@ class Condition:
             return Pool(functions, tuple(known.pairs()[: self.size]))
         likeliest = known.activations()[: self.size], known.outputs()[: self.size]
         return Pool(functions, tuple(product(*likeliest)))
+
+    def space_for(self, space: SearchSpace, pool: Pool, signature: Signature | None) -> SearchSpace:
+        """Return a space with a pool, whose odds follow the signature if that comes from trials."""
+        odds = signature.odds(pool) if signature and self.holds_trials else None
+        return replace(space, pool=pool, odds=odds)
 
     def is_due(self, pool: Pool, logbook: Logbook) -> bool:
         """Tell whether the next generation gets a larger pool, or else further trials."""

@@ -124,7 +124,7 @@ class Evaluator:
         return run.error <= target
 
     def _watch(self, network: Population, run: Result) -> Errors | None:
-        """Score one network, and return the inputs that its neurons got. The run keeps their units."""
+        """Score one network, return the inputs that its neurons got, and note their units."""
         with watching(network.genes) as seen:
             self.score_once(network, _aside(run.rng), together=True)
         rows = np.concatenate([np.zeros((0, network.n_inputs)), *seen])

@@ -17,6 +17,7 @@ from neurodiverse.evolution.structures import (
     Probes,
     dense_genes,
     draw_pairs,
+    linear_genes,
     normal_signals,
     without_neuron,
 )
@@ -124,7 +125,7 @@ class LineageEmitter(Emitter):
             self.state["continues"] = False
             lineage.begin(run.best.genes)
         elif lineage.can_probe and number % 2 == 0 and space.min_hidden <= 1:
-            lineage.begin(dense_genes(space, space.rules.pairs[:0]), _FIRST_STEPS)
+            lineage.begin(linear_genes(space), _FIRST_STEPS)
         elif number == 0:
             steps = _MEMORY_STEPS if space.recurrent else _FIRST_STEPS
             lineage.begin(dense_genes(space, draw_pairs(space)), steps)

@@ -404,7 +404,7 @@ class SearchCore:
         condition, run = self._settings.condition, self.result
         if condition.start == "fitted" and not (self.complexifier or run.signature):
             pool = Pool.full(pool.functions)  # there will be no evidence against any pair
-        run.use_pool(pool, by_record=condition.holds_trials)
+        run.space = condition.space_for(run.space, pool, run.signature)
 
     def _review_trials(self, is_first: bool) -> None:
         """Give trials up if the errors are of a kind that allows none, or start a fitted pool."""
@@ -488,7 +488,7 @@ class SearchCore:
 def _complexifier_for(settings: Settings) -> Complexifier | None:
     is_possible = not settings.asks_whole and Complexifier.suits(settings.space, settings.traits)
     if is_possible and settings.condition.holds_trials:
-        return Complexifier(settings.traits, settings.condition.size)
+        return Complexifier(settings.traits, settings.condition)
     return None
 
 

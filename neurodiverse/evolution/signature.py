@@ -102,7 +102,7 @@ class Signature:
 def fitted_signature(
     functions: FunctionSet, credit: Table, errors: Table, n_evaluations: int
 ) -> Signature:
-    """Return the signature for each pair's credit and associated error, both of shape (n_pairs,)."""
+    """Return the signature for the pairs' credit and errors, both of shape (n_pairs,)."""
     shape = len(functions.activations), len(functions.outputs)
     credit, errors = (credit if credit.any() else credit + 1).reshape(shape), errors.reshape(shape)
     by_function = np.fmin.reduce(errors, axis=1), np.fmin.reduce(errors, axis=0)

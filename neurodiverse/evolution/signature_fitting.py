@@ -1,6 +1,5 @@
 """`fit_signature`: which pairs explain a problem after a little fitting, and how sure that is."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -17,7 +16,7 @@ from neurodiverse.evolution.selection import first_errors
 from neurodiverse.evolution.settings import Settings, check_settings
 from neurodiverse.evolution.signature import Signature, Table, fitted_signature
 from neurodiverse.evolution.space import SearchSpace
-from neurodiverse.evolution.structures import dense_genes
+from neurodiverse.evolution.structures import linear_genes
 from neurodiverse.evolution.trials import Trial, Trials
 from neurodiverse.functions import Functions, FunctionSet
 from neurodiverse.network import Dataset, Errors, Population
@@ -25,7 +24,7 @@ from neurodiverse.problems import Problem, check_problem
 
 # Shares of a linear network's error: what a neuron must remove, and what is as good as none.
 _LEAST_GAIN, _TOLERANCE = 0.02, 1e-3
-_SHARPNESS, _NEURON_COST = 1, 1
+_NEURON_COST = 2.0  # the factor by which a further neuron must lower the error
 _GENERATION = 100
 _RACED_NEURONS, _FINALISTS = 2, 2
 _SHARED_SAMPLES = 8  # by which networks are compared, if their errors are noisy
@@ -37,7 +36,7 @@ class _Repeat(NamedTuple):
     network: Population
     credit: Table
     errors: Table
-    weight: float = 1.0
+    n_fitted: int = 0  # networks, beside those that an evaluator has counted
 
 
 def fit_signature(
@@ -107,47 +106,48 @@ def fit_signature(
         repeats = [_repeat(settings, evaluator) for _ in range(n_repeats)]
         networks = Population([one.network for one in repeats])
         ranking = _compare(networks, evaluator, settings).argsort(kind="stable")
-    credit = np.array([one.weight * one.credit for one in repeats])
+    signature = _summarise(repeats, settings.space, evaluator.budget.n_evaluations)
+    return replace(signature, networks=networks.take(ranking))
+
+
+def fit_table_signature(
+    table: Dataset, space: SearchSpace, n_repeats: int, rng: np.random.Generator
+) -> Signature:
+    """Fit a signature to rows that are already scaled, for a space with a full pool."""
+    return _summarise([_explain(table, 0.0, space, rng) for _ in range(n_repeats)], space, 0)
+
+
+def _summarise(repeats: list[_Repeat], space: SearchSpace, n_scored: int) -> Signature:
+    credit = np.array([one.credit for one in repeats])
     errors = np.fmin.reduce([one.errors for one in repeats])
-    chosen, n_evaluations = settings.space.pool.functions, evaluator.budget.n_evaluations
-    signature = fitted_signature(chosen, credit.sum(axis=0), errors, n_evaluations)
-    support = (credit > 0).mean(axis=0).reshape(signature.joint.shape)
-    return replace(signature, support=support, networks=networks.take(ranking))
+    n_evaluations = n_scored + sum(one.n_fitted for one in repeats)
+    signature = fitted_signature(space.pool.functions, credit.sum(axis=0), errors, n_evaluations)
+    return replace(signature, support=(credit > 0).mean(axis=0).reshape(signature.joint.shape))
 
 
 def _repeat(settings: Settings, evaluator: Evaluator) -> _Repeat:
-    search, traits = SearchCore(settings), settings.traits
+    search, space, traits = SearchCore(settings), settings.space, settings.traits
     if search.complexifier and traits.table:
-        table: Dataset | None = traits.table(settings.space.scaling)
-    else:
-        while search.complexifier and (search.n_on_trial or not len(search.result.errors)):
-            score_batch(search, evaluator)
-        table = search.complexifier.table if search.complexifier else None
-    if table is None:
-        return _race(settings, evaluator)
-
-    def count(trial: Trial) -> None:
-        evaluator.budget.n_evaluations += len(trial.errors) * bool(traits.table)
-
-    return _explain(
-        Trials(table, traits.decay, settings.space, settings.rng), settings.space, count
-    )
+        return _explain(traits.table(space.scaling), traits.decay, space, settings.rng)
+    while search.complexifier and (search.n_on_trial or not len(search.result.errors)):
+        score_batch(search, evaluator)
+    if search.complexifier and (inferred := search.complexifier.table):
+        return _explain(inferred, 0.0, space, settings.rng)._replace(n_fitted=0)
+    return _race(settings, evaluator)
 
 
-def _explain(trials: Trials, space: SearchSpace, count: Callable[[Trial], None]) -> _Repeat:
+def _explain(table: Dataset, decay: float, space: SearchSpace, rng: np.random.Generator) -> _Repeat:
     """Grow a network, and then let every pair challenge each of its neurons."""
-    credit, errors = np.zeros(len(space.pool)), np.full(len(space.pool), np.nan)
-    network, pairs = dense_genes(space, space.rules.pairs[:0]), dict[int, int]()
+    trials, n_pairs = Trials(table, decay, space, rng, is_thorough=True), len(space.pool)
+    network, pairs, held = linear_genes(space), dict[int, int](), list[Trial]()
     first = error = trials.refine(network) + 1e-30
+    credit, errors = np.zeros(n_pairs), np.full(n_pairs, np.nan)
     trials.tolerance = _TOLERANCE * first
 
     def hold(replaced: int | None = None) -> Trial:
-        trial = trials.hold(
-            network, np.bincount([*pairs.values()], minlength=len(credit)), replaced
-        )
-        np.fmin.at(errors, trial.pairs, trial.errors / (trial.before + 1e-30))
-        count(trial)
-        return trial
+        held.append(trials.hold(network, np.isin(range(n_pairs), [*pairs.values()]), replaced))
+        held[-1].lower_errors(errors)
+        return held[-1]
 
     while not network.active.all():
         trial = hold()
@@ -156,19 +156,18 @@ def _explain(trials: Trials, space: SearchSpace, count: Callable[[Trial], None])
         network, error, pairs[trial.slot] = trial.winner, trial.errors[0], trial.pairs[0]
     # A first neuron is a compromise among all terms. Beside the others it shows what it is.
     for slot in list(pairs):
-        trial = hold(slot)
-        if len(pairs) > 1 and trial.before - error < _LEAST_GAIN * first:
+        trial, pair = hold(slot), pairs.pop(slot)
+        if pairs and trial.before - error < _LEAST_GAIN * first:
             network, error = trial.parent, trial.before
-            del pairs[slot]
             continue
-        pair = pairs.pop(slot)
         if trials.score(trial.errors[0], trial.pairs[0]) < trials.score(error, pair):
             network, error, pair, slot = trial.winner, trial.errors[0], trial.pairs[0], trial.slot
         pairs[slot] = pair
         credit[pair] += max(trial.before - error, 0) / first
     # A repeat that found the truth, with a low error and few neurons, outweighs the rest.
-    weight = (first / (error + trials.tolerance)) ** _SHARPNESS / _NEURON_COST ** len(pairs)
-    return _Repeat(Population(network, scaling=space.scaling), credit, errors, weight)
+    credit *= (first / (error + trials.tolerance) / _NEURON_COST ** len(pairs)) ** 2
+    n_fitted = sum(len(trial.errors) for trial in held)
+    return _Repeat(Population(network, scaling=space.scaling), credit, errors, n_fitted)
 
 
 def _race(settings: Settings, evaluator: Evaluator) -> _Repeat:

@@ -1,5 +1,6 @@
 """The search space: which networks are valid at a moment of a run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurodiverse.checks import check_integer
-from neurodiverse.evolution.pool import Pool
+from neurodiverse.evolution.pool import Pair, Pool
 from neurodiverse.functions import ACTIVATIONS, OUTPUTS
 from neurodiverse.jit import inline
 from neurodiverse.network import Genes, Population, Scaling, blank_genes, dimensions
@@ -28,6 +29,11 @@ def check_memory(n_bytes: int, subject: str) -> None:
             f"{subject} would take {n_bytes / 1e9:,.1f} GB of memory, and the limit is "
             f"{MAX_MEMORY / 1e9:g} GB. Use fewer networks or inputs, or lower max_hidden."
         )
+
+
+def pair_numbers(pairs: Sequence[Pair]) -> NDArray[np.int32]:
+    """Return the numbers of some pairs' functions, of shape (n_pairs, 2)."""
+    return np.array([(ACTIVATIONS.number(a), OUTPUTS.number(o)) for a, o in pairs], np.int32)
 
 
 class Rules(NamedTuple):
@@ -65,7 +71,8 @@ class SearchSpace:
         If inputs are scaled, make a third of the new hidden neurons (inner_product, sine), where
         the pool allows it. Otherwise few would try each frequency.
     odds : tuple of float, optional
-        For each pair of the pool, a factor on the chance that a lineage draws it.
+        For each pair of the pool, a factor on the chance that a new neuron gets it. The genetic
+        operators ignore them.
     """
 
     n_inputs: int
@@ -96,7 +103,7 @@ class SearchSpace:
         """The space as kernels read it."""
         for_outputs = ["inner_product", "identity"] if self.linear_outputs else self.pool.functions
         pairs = self.pool.pairs + Pool.full(for_outputs).pairs
-        numbers = np.array([(ACTIVATIONS.number(a), OUTPUTS.number(o)) for a, o in pairs], np.int32)
+        numbers = pair_numbers(pairs)
         allowed = np.zeros((2, len(ACTIVATIONS), len(OUTPUTS)), bool)
         allowed[np.repeat([0, 1], [len(self.pool), len(pairs) - len(self.pool)]), *numbers.T] = True
         rules = Rules(int(self.min_hidden), len(self.pool), numbers, allowed, int(self.n_inputs))

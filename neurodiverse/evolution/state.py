@@ -1,7 +1,7 @@
 """The state of a search: its result so far, and the emitters and archive that carry it on."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -105,11 +105,6 @@ class Result:
     def pool(self) -> Pool:
         """The pairs that hidden neurons may use now."""
         return self.space.pool
-
-    def use_pool(self, pool: Pool, by_record: bool = False) -> None:
-        """Draw new neurons from a pool: evenly, or with odds that follow the signature."""
-        odds = self.signature.odds(pool) if by_record and self.signature else None
-        self.space = replace(self.space, pool=pool, odds=odds)
 
     def record(self, n_evaluations: int, n_steps: int = 0) -> None:
         """Add the present generation to the logbook."""

@@ -53,6 +53,11 @@ def dense_genes(space: SearchSpace, pairs: NDArray[np.int32]) -> Genes:
     return genes
 
 
+def linear_genes(space: SearchSpace) -> Genes:
+    """Return a network of zero weights with no hidden neuron."""
+    return dense_genes(space, space.rules.pairs[:0])
+
+
 def draw_pairs(space: SearchSpace, rng: np.random.Generator | None = None) -> NDArray[np.int32]:
     """Return the pairs of a dense network's neurons, which are of two kinds.
 
@@ -111,7 +116,7 @@ def without_neuron(
 
 
 class Candidates:
-    """Neurons that could fill a network's free slot, each less what the network can already express.
+    """Neurons that could fill a network's free slot, less what it can already express.
 
     Parameters
     ----------

@@ -5,14 +5,14 @@ copy of the network, which gradients then refine. Only the leading copies are re
 """
 
 from functools import partial
-from itertools import product
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from neurodiverse.evolution.space import SearchSpace
+from neurodiverse.evolution.pool import Pool
+from neurodiverse.evolution.space import SearchSpace, pair_numbers
 from neurodiverse.evolution.structures import (
     IDENTITY,
     INNER_PRODUCT,
@@ -46,7 +46,6 @@ _FIRST_STEPS, _LEADER_STEPS, _WINNER_STEPS = 12, 40, 100
 _LEAST_DECAY = 1e-7  # keeps weights that nothing determines from drifting off
 _NEEDED = 0.15, 0.5  # of a neuron's strongest link
 _EXTRA_COST = 1.1  # the factor on a pair's error for each further kind of number that it has
-_ROUNDS = 2
 
 type Links = NDArray[np.bool_]
 
@@ -70,6 +69,10 @@ class Trial(NamedTuple):
         """The first network."""
         return self.networks.map(lambda array: array[:1].copy())
 
+    def lower_errors(self, least: Errors) -> None:
+        """Update each pair's least share of the error that it has left, in place."""
+        np.fmin.at(least, self.pairs, self.errors / (self.before + 1e-30))
+
 
 class Trials:
     """Holds trials on some of a table's rows.
@@ -82,6 +85,8 @@ class Trials:
     space : SearchSpace
         All pairs of its functions are tried, and not only those of its pool.
     rng : numpy.random.Generator
+    is_thorough : bool, default False
+        Whether to take twice the time, to tell pairs apart that fit nearly alike.
 
     Attributes
     ----------
@@ -90,19 +95,22 @@ class Trials:
     """
 
     def __init__(
-        self, table: Dataset, decay: float, space: SearchSpace, rng: np.random.Generator
+        self,
+        table: Dataset,
+        decay: float,
+        space: SearchSpace,
+        rng: np.random.Generator,
+        is_thorough: bool = False,
     ) -> None:
         self._decay, self._space, self._rng = max(decay, _LEAST_DECAY), space, rng
         scored = np.flatnonzero(table.is_scored)
         rows = rng.choice(scored, min(len(scored), _MANY_ROWS), replace=False)
         self._few, self._some, self._many = (
-            table.take(rows[:n]) for n in (_FEW_ROWS, _SOME_ROWS, _MANY_ROWS)
+            table.take(rows[:n]) for n in (_FEW_ROWS, _SOME_ROWS << is_thorough, _MANY_ROWS)
         )
-        self._signals, functions = self._few.inputs.astype(np.float32), space.pool.functions
-        sides = zip((ACTIVATIONS, OUTPUTS), (functions.activations, functions.outputs), strict=True)
-        self._pairs = np.array(
-            list(product(*(map(r.number, names) for r, names in sides))), np.int32
-        )
+        self._n_rounds = 2 + is_thorough
+        self._signals = self._few.inputs.astype(np.float32)
+        self._pairs = pair_numbers(Pool.full(space.pool.functions).pairs)
         activation, output = self._pairs.T
         extras = ACTIVATIONS.reads_extra[activation] * 1.0 + OUTPUTS.reads_extra[output]
         extras += 0.5 * (activation != INNER_PRODUCT) + 0.5 * (output != IDENTITY)
@@ -116,7 +124,7 @@ class Trials:
         """Return what ranks networks: their errors, raised a little for less plain new neurons."""
         return np.asarray((errors + self.tolerance) * self._costs[pairs])
 
-    def hold(self, network: Genes, credit: Doubles | Indices, replaced: int | None = None) -> Trial:
+    def hold(self, network: Genes, credit: Doubles | Links, replaced: int | None = None) -> Trial:
         """Try a further neuron in a network, or one in the place of another.
 
         A full network gives up a neuron that it can spare. Pairs with more `credit`, which has
@@ -128,8 +136,8 @@ class Trials:
         before, slot = self.refine(parent), int(parent.active[0].argmin())
         residuals, rounds, links = self._residuals(parent), list[Trial](), None
         odds = credit + (credit.sum() or 1) / len(credit)
-        # Among many inputs, few neurons read the right ones. The second round learns which.
-        for _ in range(_ROUNDS):
+        # Among many inputs, few neurons read the right ones. Later rounds have learned which.
+        for _ in range(self._n_rounds):
             draws = max(_FEWEST_DRAWS, _FAIR_DRAWS // len(odds))
             counts = draws + self._rng.multinomial(_FURTHER_DRAWS, odds / odds.sum())
             networks, pairs = self._screen(parent, residuals, counts, links)

@@ -155,7 +155,7 @@ def plot_signature(
     ax : matplotlib.axes.Axes, optional
         By default, that of a new figure.
     show : {"likelihood", "error"}, default "likelihood"
-        Likelihood among the best networks, or associated error. Darker is better in both.
+        Likelihood or associated error. Darker is better in both.
 
     Returns
     -------
@@ -165,7 +165,7 @@ def plot_signature(
     signature = _read_signature(signature)
     ax = axes_or_new(ax, (8.0, 5.5))
     if show == "likelihood":
-        cells, style, title = signature.joint, "{:.0%}", "Likelihood among the best networks"
+        cells, style, title = signature.joint, "{:.0%}", "Likelihood of each pair"
         rows, columns = signature.activation_likelihood, signature.output_likelihood
         colours, worst = "Blues", None
     else:
@@ -245,11 +245,11 @@ def _read_signature(thing: Signature | Result | Estimator) -> Signature:
     if is_estimator(thing):
         signature, cause = thing.signature_, "The model was loaded, or its fit was interrupted"
     elif isinstance(thing, Result):
-        signature, cause = thing.signature, "The run's condition needed none"
+        signature, cause = thing.signature, "The run's condition made none"
     else:
         raise wrong_type(thing, "a Signature, a Result")
     if signature is None:
-        raise ValueError(f"There is no signature. {cause}; nd.sample_signature makes one.")
+        raise ValueError(f"There is no signature. {cause}; nd.fit_signature makes one.")
     return signature
 
 

@@ -452,6 +452,11 @@ def _store_parameter(name: str, value: Any) -> Any:
     if isinstance(value, _GENERATORS):
         return None
     if isinstance(value, Condition):
+        require(
+            not (callable(value.order) or callable(value.trigger)),
+            "the condition holds a function, which a file cannot. Pickle the model, or first call "
+            "set_params(condition='All'), which leaves it as it was fitted",
+        )
         return {"condition": asdict(value, dict_factory=_plain_fields)}
     if isinstance(value, FunctionSet):
         return asdict(value)

@@ -151,11 +151,10 @@ class Design(NamedTuple):
         )
         n_networks, n_trials = self.signature_size or traits.signature_budget
         for name, condition in self.conditions.items():
-            if condition.start == "radial":
-                try:
-                    condition.first_pool(self.functions, None)
-                except ValueError as error:
-                    raise ValueError(f"Condition {name!r}: {error}") from None
+            try:
+                condition.check_functions(self.functions)
+            except ValueError as error:
+                raise ValueError(f"Condition {name!r}: {error}") from None
             n_samples = n_networks * n_trials * condition.needs_signature
             if self.max_evaluations and self.max_evaluations < n_samples + self.population_size:
                 signature = f" and a signature of {n_samples:,}" * bool(n_samples)

@@ -33,10 +33,9 @@ def present_origin() -> Origin:
     return Origin(version("neurodiverse"), _search_fingerprint())
 
 
-def stored_strategy(path: Path) -> str | None:
-    """Return the strategy of the study in a folder, if there is one."""
-    claim = path / _SETTINGS_FILE
-    return str(_read_settings(claim)["strategy"]) if claim.exists() else None
+def stored_settings(path: Path | None) -> dict[str, Any]:
+    """Return the settings of the study in a folder, which are empty if there is none."""
+    return _read_settings(claim) if path and (claim := path / _SETTINGS_FILE).exists() else {}
 
 
 class Folder:

@@ -11,8 +11,12 @@ from neurodiverse.evolution.conditions import CONDITIONS
 from neurodiverse.study.charts import charts_for
 from neurodiverse.study.design import Design
 from neurodiverse.study.folder import Origin
-from neurodiverse.study.statistics import ALPHA, Analysis, judge_findings
+from neurodiverse.study.statistics import ALPHA, Analysis, judge_findings, mean_ranks
 
+_TRIALS = (
+    "On a table, trials for new neurons use gradients, and each network that they fit counts as "
+    "one evaluation. "
+)
 _USAGE = (
     "Each strip is a condition, and its colours are the functions' shares of the hidden neurons "
     "in the population, averaged over the runs. A run that has stopped keeps its last shares."
@@ -35,6 +39,11 @@ def compose_report(
         rows = [(_for_markdown(name), _for_markdown(repr(one))) for name, one in own]
         blocks.append(_table(rows, ["condition", "definition"]))
     blocks += ["## Test error", overview(analyses, is_markdown=True)]
+    if len(analyses) > 1:
+        ranks = mean_ranks(analyses).itertuples()
+        rows = [(_for_markdown(name), f"{test:.1f}", f"{cost:.1f}") for name, test, cost in ranks]
+        headers = ["mean rank over the data sets", "by test result", "by evaluations to converge"]
+        blocks.append(_table(rows, headers))
     if has_charts:
         results, usage = charts_for(analyses)
         blocks += [f"![{name}]({name}.png)" for name in results]
@@ -78,6 +87,7 @@ def _method(design: Design) -> str:
     options = {
         "Networks have at most {} hidden neurons. ": design.max_hidden,
         "A signature has {0[1]:,} trials of {0[0]:,} networks. ": design.signature_size,
+        _TRIALS: any(one.holds_trials for one in design.conditions.values()) or None,
         "The weight decay on tables is {:g}. ": design.weight_decay,
     }
     return (

@@ -9,16 +9,19 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from neurodiverse.checks import count_workers
-from neurodiverse.evolution.conditions import Condition
+from neurodiverse.evolution.conditions import CONDITIONS, Condition
 from neurodiverse.functions import Functions
 from neurodiverse.parallel import as_finished
 from neurodiverse.storage import write_atomically
 from neurodiverse.study.charts import write_charts
 from neurodiverse.study.datasets import ControlTask, Dataset
 from neurodiverse.study.design import Design, read_datasets
-from neurodiverse.study.folder import Folder, present_origin, stored_strategy
+from neurodiverse.study.folder import Folder, present_origin, stored_settings
 from neurodiverse.study.results import StudyResult, runs_as_csv
 from neurodiverse.study.trial import Run, Trial, compile_once, trial_jobs
+
+# What a study had by default when a folder of format 1 was made.
+_FIRST_PRESETS = [name for name in CONDITIONS if name != "Adaptive"]
 
 type Conditions = Mapping[str, Condition | str]
 
@@ -102,8 +105,11 @@ def run_study(
     ['All', 'RBFI', 'All', 'RBFI']
     """
     n_workers, path = count_workers(n_jobs), None if out is None else Path(out)
+    stored = stored_settings(path)
     if strategy is None:
-        strategy = "genetic" if refine else (path and stored_strategy(path)) or "lineages"
+        strategy = "genetic" if refine else stored.get("strategy", "lineages")
+    if conditions is None and stored.get("conditions") == _FIRST_PRESETS:
+        conditions = _FIRST_PRESETS
     design = Design.of(
         conditions,
         n_runs,

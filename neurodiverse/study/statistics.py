@@ -103,6 +103,25 @@ def analyse(runs: pd.DataFrame, dataset: Dataset | ControlTask, design: Design) 
     return Analysis(dataset, design, own, summary, tests)
 
 
+def mean_ranks(analyses: Sequence[Analysis]) -> pd.DataFrame:
+    """Rank the conditions on each data set, 1 being best, and average over the data sets.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each condition: its rank by "test result", and by the "evaluations" to converge.
+    """
+    ranks = []
+    for one in analyses:
+        results = -one.summary["test_reward"] if one.is_control else one.summary["test_mse"]
+        means = {
+            "test result": (results / _RESOLUTION).round(),
+            "evaluations": one.summary["evaluations"],
+        }
+        ranks.append(pd.DataFrame(means).rank())
+    return pd.concat(ranks).groupby(level=0, sort=False).mean()
+
+
 def judge_findings(analyses: Mapping[str, Analysis]) -> list[tuple[str, str, str, str]]:
     """Return the claim, data, verdict and evidence of each finding that the study can test."""
     rows = [

@@ -141,6 +141,8 @@ def compile_once(design: Design) -> None:
     """Fill the disk cache, so that the workers do not all compile the same kernels."""
     problem, strategy = Supervised([[0.0]], [0.0]), design.strategy
     settings: dict[str, Any] = {"refine": design.refine, "functions": design.functions}
+    has_trials = any(condition.holds_trials for condition in design.conditions.values())
+    settings["condition"] = "Adaptive" if has_trials else "All"
     evolve(problem, strategy=strategy, generations=1, random_state=0, **settings).best.predict(
         [[0]]
     )
