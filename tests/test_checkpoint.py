@@ -159,7 +159,7 @@ def test_the_callers_generator_ends_where_an_unbroken_run_leaves_it(path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"condition": "RBFI"}, "condition was .*'all'.*, not .*'radial'"),
+        ({"condition": "RBFI"}, "condition was .*'fitted'.*, not .*'radial'"),
         ({"population_size": 13}, "population_size was 12, not 13"),
         ({"min_hidden": 2, "max_hidden": 3}, "min_hidden was 1, not 2; max_hidden was 2, not 3"),
         ({"refine": True}, "refine was False, not True"),

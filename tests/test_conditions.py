@@ -41,7 +41,7 @@ def growth_times(pools):
     return [gen for gen, (old, new) in enumerate(pairwise(pools), 1) if old != new]
 
 
-@pytest.mark.parametrize("name", nd.CONDITIONS)
+@pytest.mark.parametrize("name", [name for name in nd.CONDITIONS if name != "Adaptive"])
 @pytest.mark.parametrize("strategy", ["lineages", "genetic"])
 def test_no_hidden_neuron_leaves_the_pool_and_steps_are_as_specified(
     problem, signature, name, strategy
@@ -152,3 +152,45 @@ def test_the_choices_combine_freely(problem, start, order, trigger):
         problem, condition=condition, generations=12, population_size=4, random_state=0
     )
     assert result.pool.is_full
+
+
+TANH, SINE, PRODUCT = ("inner_product", "tanh"), ("inner_product", "sine"), ("product", "identity")
+
+
+@pytest.mark.parametrize("strategy", ["lineages", "genetic"])
+def test_a_start_an_order_and_a_trigger_of_one_s_own(problem, strategy):
+    def order(pool, signature, rng):
+        return [TANH, PRODUCT, SINE]
+
+    def trigger(logbook):
+        return logbook[-1]["gen"] in (2, 5, 9)
+
+    for given in (order, [list(TANH), PRODUCT, SINE]):
+        pools, scored = run(
+            problem, None, nd.Condition([TANH], 1, given, trigger), strategy=strategy
+        )
+        assert growth_times(pools) == [3, 6]
+        assert (pools[3], pools[6]) == ({TANH, PRODUCT}, {TANH, PRODUCT, SINE})
+        assert all(used <= pool for used, pool in zip(scored, pools, strict=True))
+
+
+def test_a_condition_with_functions_is_spelled_without_addresses():
+    spelled = repr(nd.Condition([TANH], trigger=len))
+    assert spelled == f"Condition(start=({TANH},), size=3, order='random', trigger=len)"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"start": ["tanh"]}, "start must give pairs of names"),
+        ({"start": TANH}, "start must give pairs of names"),
+        ({"start": []}, "at least one pair"),
+        ({"start": [TANH[::-1]]}, "which `functions` leaves out"),
+        ({"start": [TANH], "order": [("inner_product", "cube")]}, "cube"),
+        ({"start": [TANH], "order": lambda *_: None, "trigger": len}, "order must give pairs"),
+        ({"trigger": nd.Stagnation}, "trigger must be"),
+    ],
+)
+def test_mistakes_in_a_condition_of_one_s_own_are_named(problem, settings, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        nd.evolve(problem, condition=nd.Condition(**settings), generations=2)

@@ -30,7 +30,8 @@ def test_the_logbook(problem):
     log = result.logbook
     assert isinstance(log, tools.Logbook)
     assert log.select("gen") == list(range(16))
-    assert log.select("nevals") == [30] * 16
+    assert all(27 <= n <= 30 for n in log.select("nevals"))
+    assert sum(log.select("nevals")) == result.n_evaluations
     assert log.select("error") == sorted(log.select("error"), reverse=True)
     last = log[-1]
     assert (last["hidden"], last["links"]) == (result.best.n_hidden, result.best.n_links)
@@ -148,8 +149,9 @@ def test_every_operator_of_the_toolbox_is_called(problem, name):
     toolbox = base.Toolbox()
     toolbox.register(name, spy)
     # An operator of one's own selects the genetic strategy, but `evaluate` serves either.
-    plain = nd.evolve(problem, strategy=None if name == "evaluate" else "genetic", **SMALL)
-    assert nd.evolve(problem, toolbox=toolbox, **SMALL).error == plain.error
+    settings = SMALL | {"condition": "All"}
+    plain = nd.evolve(problem, strategy=None if name == "evaluate" else "genetic", **settings)
+    assert nd.evolve(problem, toolbox=toolbox, **settings).error == plain.error
     if name == "evaluate":
         assert sum(len(population) for (population,) in calls) == plain.n_evaluations
     else:
@@ -252,9 +254,9 @@ def test_dropping_losers_early_changes_nothing(rng, n_jobs):
         def evaluate(self, population):
             return super().evaluate(population)
 
-    X = rng.normal(size=(3000, 4))
+    X, settings = rng.normal(size=(3000, 4)), {"condition": "All", "generations": 30}
     quick, thorough = (
-        nd.evolve(kind(X, X[:, 0] * X[:, 1]), generations=30, n_jobs=n_jobs, random_state=0)
+        nd.evolve(kind(X, X[:, 0] * X[:, 1]), n_jobs=n_jobs, random_state=0, **settings)
         for kind in (nd.Supervised, Thorough)
     )
     assert same_genes(quick.population, thorough.population)

@@ -30,7 +30,7 @@ from neurodiverse.network.genes import join_genes
 from neurodiverse.network.scaling import Doubles
 from neurodiverse.problems import Traits
 
-_N_PROBES = 24
+_N_PROBES, _SHIFT = 24, 0.5
 _FIRST_PROBE, _PROBE_SHARE = 0.3, 0.3  # their size; later it is a share of the residuals'
 _WIDENING, _FASTEST_WIDENING, _PROBE_SIZES = 4, 10, (1e-6, 1e4)
 _DAMPING = 0.5  # of inferred residuals, after each round that failed
@@ -148,12 +148,16 @@ class Complexifier(Component):
             trial = self._grow(run, network, self.table, 1)[-1]
             self._enqueue(run, [trial.networks])  # all, so that each fit counts as an evaluation
             return
-        signals = normal_signals(run.input_units, rng)
+        signals = normal_signals(np.asarray(run.input_units), rng)
         if network.active.all():
             network = without_neuron(network, signals, rng)
         probes = Probes(network, _N_PROBES, signals, space, rng, state["probe_size"])
-        middle = probes.at(0).map(itemgetter(slice(1)))
-        self._enqueue(run, [probes.at(1), probes.at(-1), middle], is_probing=True)
+        more, less, middle = probes.at(1), probes.at(-1), probes.at(0).map(itemgetter(slice(1)))
+        # A probe's neuron is centred, but the residuals need not be.
+        shifts = rng.normal(0, _SHIFT * state["probe_size"], (_N_PROBES, space.n_outputs))
+        more.bias[:, space.max_hidden :] += shifts
+        less.bias[:, space.max_hidden :] -= shifts
+        self._enqueue(run, [more, less, middle], is_probing=True)
 
     def _infer(
         self, run: Result, probes: Population, errors: Errors, inputs: Doubles | None
@@ -161,7 +165,8 @@ class Complexifier(Component):
         """Grow networks for the residuals that some probes show, and tell whether they show any."""
         state, inferred = self.state, None
         network, size = state["network"].genes, state["probe_size"]
-        state["error"] = min(state["error"], np.inf if network.active.any() else errors[-1])
+        if not network.active.all():  # so the probes lie around this very network
+            state["error"] = min(state["error"], float(errors[-1]))
         if inputs is not None:
             inferred = infer_residuals(network, probes, errors, inputs, state["equations"])
         wanted = _PROBE_SHARE * inferred.size if inferred else _WIDENING * size
@@ -176,7 +181,7 @@ class Complexifier(Component):
         return True
 
     def _grow(self, run: Result, network: Genes, table: Dataset, most: int) -> list[Trial]:
-        """Hold trials in turn, and return those whose networks have neurons enough."""
+        """Hold trials in turn, each on the last one's winner, while they gain much."""
         state, trials = self.state, Trials(table, self._traits.decay, run.space, run.rng)
         held, pairs = list[Trial](), Pool.full(run.pool.functions).pairs
         while len(held) < most:
@@ -187,10 +192,9 @@ class Complexifier(Component):
             trial.lower_errors(state["unexplained"])
             leading = list(dict.fromkeys(trial.pairs.tolist()))[: self._condition.size]
             self._admit(run, [pairs[i] for i in leading])
-            if network.active.sum() >= run.space.min_hidden:
-                held.append(trial)
-                if gain < _TRIAL_GAIN * before:
-                    break
+            held.append(trial)
+            if gain < _TRIAL_GAIN * before:
+                break
         return held
 
     def _admit(self, run: Result, pairs: Iterable[Pair]) -> None:

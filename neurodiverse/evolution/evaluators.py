@@ -130,7 +130,7 @@ class Evaluator:
         rows = np.concatenate([np.zeros((0, network.n_inputs)), *seen])
         if not len(rows := rows[(np.abs(rows) < WORST).all(axis=1)]):
             return None
-        rows = network.scaling.scale_inputs(rows) if network.scaling else rows
+        rows = np.asarray(network.scaling.scale_inputs(rows) if network.scaling else rows, float)
         run.input_units = units_of(rows)
         return rows
 

@@ -137,7 +137,7 @@ class SignatureRecord(Record):
 
     def restore(self) -> Signature:
         """Return the signature."""
-        functions, tables = self.functions.restore(), {}
+        functions, tables = self.functions.restore(), dict[str, Any]()
         for name, shape in _table_shapes(functions).items():
             if (cells := getattr(self, name)) is None:
                 continue

@@ -54,8 +54,8 @@ def dense_genes(space: SearchSpace, pairs: NDArray[np.int32]) -> Genes:
 
 
 def linear_genes(space: SearchSpace) -> Genes:
-    """Return a network of zero weights with no hidden neuron."""
-    return dense_genes(space, space.rules.pairs[:0])
+    """Return a network of zero weights, with so few hidden neurons that one more is enough."""
+    return dense_genes(space, space.rules.pairs[:1].repeat(max(space.min_hidden - 1, 0), axis=0))
 
 
 def draw_pairs(space: SearchSpace, rng: np.random.Generator | None = None) -> NDArray[np.int32]:
@@ -87,7 +87,8 @@ def has_linear_outputs(genes: Genes) -> bool:
 
 def normal_signals(units: Doubles, rng: np.random.Generator) -> Floats:
     """Draw signals, given the inputs' centres and deviations, of shape (2, n_inputs)."""
-    return rng.normal(*units, (_N_SIGNALS, units.shape[1])).astype(np.float32)
+    centre, deviation = units
+    return np.asarray(rng.normal(centre, deviation, (_N_SIGNALS, len(centre))), np.float32)
 
 
 def output_size(values: Floats, n_outputs: int) -> float:
@@ -207,7 +208,7 @@ class _Fit(NamedTuple):
     weights: Doubles  # (n_neurons, n_sources)
     means: Doubles  # (n_neurons,), of what remains
     remainder: Doubles  # (n_neurons,): the deviation of what remains, and never 0
-    rests: Doubles  # (n_neurons, n_rows): what remains, less its mean
+    rests: Floats  # (n_neurons, n_rows): what remains, less its mean
 
 
 def _regress(
@@ -218,7 +219,7 @@ def _regress(
     inputs = np.flatnonzero(genes.linked[0, -1, : n_inputs if n_inputs <= _MOST_REGRESSED else 0])
     sources = np.hstack([signals[:, inputs], values[:, hidden]], dtype=np.float64)
     centres, means = sources.mean(axis=0), emitted.mean(axis=1)
-    sources, rests = sources - centres, emitted - means[:, None]
+    sources, rests = sources - centres, np.asarray(emitted - means[:, None], np.float32)
     gram, variances = sources.T @ sources, np.vecdot(rests, rests) / n_rows
     ridge = np.diag(_RIDGE * gram.diagonal() + 1e-3)
     weights = rests @ np.linalg.solve(gram + ridge, sources.T).T.astype(np.float32)

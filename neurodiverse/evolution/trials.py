@@ -102,12 +102,14 @@ class Trials:
         rng: np.random.Generator,
         is_thorough: bool = False,
     ) -> None:
-        self._decay, self._space, self._rng = max(decay, _LEAST_DECAY), space, rng
+        self._space, self._rng = space, rng
         scored = np.flatnonzero(table.is_scored)
         rows = rng.choice(scored, min(len(scored), _MANY_ROWS), replace=False)
         self._few, self._some, self._many = (
             table.take(rows[:n]) for n in (_FEW_ROWS, _SOME_ROWS << is_thorough, _MANY_ROWS)
         )
+        variance = float(np.nanvar(self._some.target_matrix(), dtype=np.float64))
+        self._decay = max(decay, _LEAST_DECAY * min(variance, 1))
         self._n_rounds = 2 + is_thorough
         self._signals = self._few.inputs.astype(np.float32)
         self._pairs = pair_numbers(Pool.full(space.pool.functions).pairs)

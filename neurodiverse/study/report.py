@@ -41,9 +41,9 @@ def compose_report(
     blocks += ["## Test error", overview(analyses, is_markdown=True)]
     if len(analyses) > 1:
         ranks = mean_ranks(analyses).itertuples()
-        rows = [(_for_markdown(name), f"{test:.1f}", f"{cost:.1f}") for name, test, cost in ranks]
+        cells = [(_for_markdown(name), f"{test:.1f}", f"{cost:.1f}") for name, test, cost in ranks]
         headers = ["mean rank over the data sets", "by test result", "by evaluations to converge"]
-        blocks.append(_table(rows, headers))
+        blocks.append(_table(cells, headers))
     if has_charts:
         results, usage = charts_for(analyses)
         blocks += [f"![{name}]({name}.png)" for name in results]
