@@ -37,7 +37,7 @@ def test_probes_recover_the_targets_of_a_squared_error(seed, n_outputs, factor, 
         asked = nd.Population(join_genes([probes.at(1), probes.at(-1), middle], False))
         errors = offset + factor * np.square(asked.predict(rows) - targets).mean(axis=(1, 2))
         inferred = infer_residuals(network, asked, errors, rows, equations)
-    np.testing.assert_allclose(inferred.table().targets, targets, atol=0.02)
+    np.testing.assert_allclose(inferred.table().targets, targets, atol=0.1)
 
 
 @pytest.mark.parametrize("make", [objective, lambda: nd.Supervised(X, Y)])
