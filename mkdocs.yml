@@ -38,6 +38,7 @@ nav:
       - accuracy.md
       - formula-benchmark.md
       - search-benchmark.md
+      - contributions.md
       - speed.md
       - study.md
       - verification.md

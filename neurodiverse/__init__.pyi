@@ -1,6 +1,7 @@
 from .estimators.classifier import DiverseClassifier as DiverseClassifier
 from .estimators.formula import FormulaRegressor as FormulaRegressor
 from .estimators.regressor import DiverseRegressor as DiverseRegressor
+from .evolution.ask_tell import Search as Search
 from .evolution.conditions import CONDITIONS as CONDITIONS
 from .evolution.conditions import Condition as Condition
 from .evolution.conditions import Interval as Interval
@@ -17,7 +18,6 @@ from .evolution.evolve import sample_signature as sample_signature
 from .evolution.initialisation import random_population as random_population
 from .evolution.pool import Pool as Pool
 from .evolution.pruning import prune as prune
-from .evolution.search import Search as Search
 from .evolution.settings import default_toolbox as default_toolbox
 from .evolution.signature import Signature as Signature
 from .evolution.signature_fitting import fit_signature as fit_signature

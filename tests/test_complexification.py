@@ -68,7 +68,8 @@ def test_every_call_of_the_loss_is_counted():
 def test_winners_join_the_pool_and_get_the_best_odds():
     result = nd.evolve(nd.Supervised(X, np.abs(X[:, :3]).sum(1)), generations=3, random_state=0)
     pools = [set(pool.pairs) for pool in result.logbook.select("pool")]
-    assert pools[0] <= pools[-1] and not result.pool.is_full
+    assert pools[0] <= pools[-1]
+    assert not result.pool.is_full
     assert set(result.best.hidden_pairs) <= pools[-1]
     assert result.signature.pairs()[0] == ("manhattan", "identity")
     assert result.pool.pairs[np.argmax(result.space.odds)] == ("manhattan", "identity")
@@ -132,7 +133,8 @@ def test_recurrence_leaves_no_residuals_and_so_gets_all():
 )
 def test_errors_without_residuals_get_the_whole_pool(loss):
     result = nd.evolve(objective(loss), generations=2, random_state=0)
-    assert result.pool.is_full and result.signature is None
+    assert result.pool.is_full
+    assert result.signature is None
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ EXAMPLES = {
     "objective.py": "discomfort below 4, energy above 9 ... discomfort above 15, energy below 4",
     "own_function.py": "Likeliest outputs: [... 'staircase' ...] ... rint(...)",
     "self_play.py": "... the winning move on 15 of 15 piles.",
-    "signature.py": "... likeliest identity(product) ... test error: below 0.05 signature.png",
+    "signature.py": "... likeliest identity(manhattan) ... test error: below 0.05 signature.png",
     "stock_deap.py": "nd.evolve: error below 0.2 ... eaMuPlusLambda: error below 0.8 ...",
     "table.py": "test accuracy: above 0.95 customer unused ... spend number importance above 0.3",
     "xor.py": "... [[below 0.03], [about 1], [about 1], [below 0.03]]",

@@ -32,7 +32,8 @@ def test_it_is_sure_of_a_real_term_and_unsure_of_noise(rng):
         nd.fit_signature(nd.Supervised(X, y), max_hidden=1, random_state=0)
         for y in (np.abs(X).sum(axis=1), rng.normal(size=300))
     )
-    assert real.support.max() == 1 and "identity(manhattan) 100%" in repr(real)
+    assert real.support.max() == 1
+    assert "identity(manhattan) 100%" in repr(real)
     assert noise.support.max() <= 0.6
 
 

@@ -80,7 +80,8 @@ class _Unrefined:
         self.inputs, self.targets = StandardScaler().fit(X), StandardScaler().fit(targets)
         problem = nd.Supervised(self.inputs.transform(X), self.targets.transform(targets))
         self.networks = [
-            nd.evolve(problem, max_hidden=10, random_state=seed).best for seed in range(10)
+            nd.evolve(problem, condition="All", max_hidden=10, random_state=seed).best
+            for seed in range(10)
         ]
         return self
 
@@ -101,4 +102,5 @@ ABLATIONS = {
     "JSI": _ours(condition="JSI"),
     "DSI": _ours(condition="DSI"),
     "RBFI": _ours(condition="RBFI"),
+    "Adaptive": _ours(condition="Adaptive"),
 }

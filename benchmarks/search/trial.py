@@ -46,12 +46,12 @@ class Trial:
     problem : BlackBox
         What the contestant must score its networks on.
     recommend : callable or None
-        The contestant sets it to what returns its best network at the time of the call.
+        The contestant sets it to what returns its best network at the time of the call, if any.
     """
 
     def __init__(self, task: Task, seed: int) -> None:
         self.task, self.seed, self.problem = task, seed, copy.copy(task.make())
-        self.recommend: Callable[[], nd.Network] | None = None
+        self.recommend: Callable[[], nd.Network | None] | None = None
         self._play_uncounted, self.problem.play = self.problem.play, self._play
         self._rng = np.random.default_rng([seed, 1])  # apart from the contestant's
         self._cost, self._next_test = 0, 0.0
@@ -69,7 +69,7 @@ class Trial:
         return self._record | {"cost": self._cost, "budget": self.task.budget, "seconds": seconds}
 
     def _play(self, population: nd.Population, seeds: Sequence[int]) -> Samples:
-        if self._cost >= self._next_test:
+        if self._cost and self._cost >= self._next_test:
             self._test()
         samples, before = self._play_uncounted(population, seeds), self._cost
         self._cost += samples.errors.size if samples.steps is None else int(samples.steps.sum())
@@ -83,7 +83,7 @@ class Trial:
         return samples
 
     def _test(self) -> None:
-        if self.task.kind != "control" or self.recommend is None or not self._cost:
+        if self.task.kind != "control" or self.recommend is None or self.recommend() is None:
             return
         self._next_test, goal = _GROWTH * self._cost, self.task.goal
         errors = self._errors(_SCREENING_EPISODES)
@@ -108,7 +108,7 @@ def evolve(trial: Trial, **options: Any) -> None:
     """Run `nd.evolve`, which recommends the best network of its live result."""
 
     def follow(budget: Budget, result: nd.Result) -> None:
-        trial.recommend = lambda: result.best
+        trial.recommend = lambda: result.best if len(result.errors) else None
         begin_run(budget, result)
 
     if trial.task.kind == "large":

@@ -75,7 +75,7 @@ def evolve(
         The most generations after the first. By default 100, unless a budget of evaluations or
         steps ends the run.
     population_size : int, default 150
-        The new networks in a generation, and the most that the result keeps.
+        The new networks in a generation, or up to 3 fewer, and the most that the result keeps.
     min_hidden, max_hidden : int
         The least and the most hidden neurons, either of which may be 0. By default they are 1 and
         5, or as many as `start` has room for if that is more.
