@@ -174,3 +174,17 @@ def test_a_function_without_a_derivative_gets_its_trial(registries):
     result = nd.evolve(problem, functions=functions, generations=2, random_state=0)
     assert result.signature.pairs()[0] == ("inner_product", "step")
     assert result.error < 0.01
+
+
+def test_trials_do_not_fit_a_table_s_noise(rng):
+    rows = rng.normal(size=(1100, 3))
+    y = np.sin(rows[:, 0]) + rows[:, 1] / 2 + 0.5 * rng.normal(size=1100)
+    training, test = nd.Supervised(rows[:100], y[:100]), nd.Supervised(rows[100:], y[100:])
+    runs = [nd.evolve(training, generations=10, random_state=seed) for seed in range(3)]
+    assert np.median([test.evaluate(run.best) for run in runs]) < 0.4  # the noise is 0.25
+
+
+def test_the_pool_grows_even_if_probes_show_nothing():
+    flat = objective(lambda population: 0 * squared(population))
+    with np.errstate(invalid="ignore"):
+        assert nd.evolve(flat, generations=50, population_size=60, random_state=0).pool.is_full

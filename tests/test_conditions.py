@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise, product
 
 import numpy as np
@@ -177,6 +178,12 @@ def test_a_start_an_order_and_a_trigger_of_one_s_own(problem, strategy):
 def test_a_condition_with_functions_is_spelled_without_addresses():
     spelled = repr(nd.Condition([TANH], trigger=len))
     assert spelled == f"Condition(start=({TANH},), size=3, order='random', trigger=len)"
+
+    def every(n):
+        return lambda logbook: len(logbook) % n == 0
+
+    triggers = every(2), every(3), partial(divmod, 2), partial(divmod, 3), lambda logbook: True
+    assert len({repr(nd.Condition(trigger=one)) for one in (*triggers, every(2))}) == len(triggers)
 
 
 @pytest.mark.parametrize(

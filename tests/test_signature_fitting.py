@@ -34,7 +34,7 @@ def test_it_is_sure_of_a_real_term_and_unsure_of_noise(rng):
     )
     assert real.support.max() == 1
     assert "identity(manhattan) 100%" in repr(real)
-    assert noise.support.max() <= 0.6
+    assert noise.support.max() <= 0.2
 
 
 def test_a_race_finds_the_function_that_a_noisy_loss_needs():
@@ -68,6 +68,6 @@ def test_an_estimator_takes_the_condition_and_saves_its_signature(tmp_path, rng)
     nd.save(model.set_params(condition=own), tmp_path / "model.json")
     loaded = nd.load(tmp_path / "model.json")
     assert loaded.condition == own
-    np.testing.assert_array_equal(loaded.signature_.support, model.signature_.support)
+    np.testing.assert_array_equal(loaded.signature_.joint, model.signature_.joint)
     with pytest.raises(ValueError, match="the condition holds a function"):
         nd.save(model.set_params(condition=nd.Condition(trigger=len)), tmp_path / "model.json")

@@ -1,10 +1,13 @@
 """``python -m benchmarks.search.conditions``: what diversity, signatures and growth contribute.
 
-Each run is kept as a file in the output folder, and is not repeated while that exists.
+Each run is kept as a file in the output folder, and is not repeated while that exists, so empty
+the folder when the search has changed. The report covers all its files.
 """
 
 import argparse
 import functools
+import itertools
+import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -116,7 +119,7 @@ def report(runs: pd.DataFrame) -> str:
         "held out, search benchmark": titles.isin(HELD_OUT),
         "held out, exact losses": is_held_out & ~is_control,
         "tuned on, exact losses": ~is_held_out & ~is_control,
-        "control": is_control,
+        "all control": is_control,
     }
     tables = []
     for measure in ("cost", "seconds"):
@@ -165,15 +168,15 @@ def main() -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     if any("useless" in name for name in options.contestant):
         _with_useless()
-    for name in options.contestant:  # compiling must not count among a run's seconds
-        Trial(TASKS["product"], 0).run(CONTESTANTS[name])
-    runs = [
+    # Compiling must not count among a run's seconds.
+    for name, title in itertools.product(options.contestant, ["product", "CartPole", "Memory"]):
+        Trial(TASKS[title], 0).run(CONTESTANTS[name])
+    for seed, title, name in itertools.product(
+        range(options.seeds), options.task, options.contestant
+    ):
         keep_run(name, CONTESTANTS[name], title, TASKS[title], seed, options.out)
-        for seed in range(options.seeds)
-        for title in options.task
-        for name in options.contestant
-    ]
-    print(report(pd.DataFrame(runs)))
+    paths = [path for title in TASKS for path in sorted(options.out.glob(f"*.{title}.*.json"))]
+    print(report(pd.DataFrame(json.loads(path.read_text()) for path in paths)))
 
 
 if __name__ == "__main__":

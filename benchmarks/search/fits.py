@@ -58,7 +58,10 @@ def _fit(
 
 
 def _steer(drift: Callable[[np.ndarray, np.ndarray], np.ndarray], goal: float) -> Task:
-    """Make a task of bringing a mass to rest at 0 from 16 starts, against a force."""
+    """Make a task of bringing a mass to rest at 0 from 16 starts, against a force.
+
+    Each goal is 85% of the way from a linear rule's error to All's after 20,000 evaluations.
+    """
     starts = np.random.default_rng(0).uniform(-2, 2, (2, 16))
 
     def loss(population: nd.Population) -> np.ndarray:
@@ -83,6 +86,7 @@ TUNED = {
     "3,000 noisy rows": _fit(lambda x, y, z, u: np.tanh(x * y) + u / 3, _squared, 0.12, 3000, 0.3),
     "two outputs": _fit(lambda x, y: (x * np.cos(y), x * np.sin(y)), _squared, 0.03),
     "steering": _steer(lambda place, speed: 4 * np.sin(2 * place), 0.423),
+    "steering with drag": _steer(lambda place, speed: place * speed + np.abs(place), 0.388),
 }
 HELD_OUT = {
     "ridge": _fit(lambda x, y, z: np.exp(-((x + y) ** 2)) + z / 4, _squared, 0.01),
@@ -92,5 +96,5 @@ HELD_OUT = {
     ),
     "absolute error, 1,000 rows": _fit(lambda x, y: np.sqrt(1 + x**2) * y, _absolute, 0.1, 1000),
     "log loss of a saddle": _fit(lambda x, y, z, u: x * z + y / 2, _logistic, 0.15),
-    "steering with drag": _steer(lambda place, speed: place * speed + np.abs(place), 0.388),
+    "steering on a slope": _steer(lambda place, speed: place**2 - speed**3 / 2, 0.366),
 }

@@ -122,8 +122,8 @@ def evolve(trial: Trial, **options: Any) -> None:
 
 def keep_run(
     name: str, contestant: Callable[[Trial], None], title: str, task: Task, seed: int, folder: Path
-) -> dict[str, Any]:
-    """Return the outcome of one run, from its file if that exists, and else write the file."""
+) -> None:
+    """Make one run's file, unless it exists."""
     path = folder / f"{name}.{title}.{seed}.json"
     if not path.exists():
         with threadpool_limits(1):
@@ -133,4 +133,3 @@ def keep_run(
         unfinished.write_text(text)
         unfinished.replace(path)
         print(text, file=sys.stderr, flush=True)
-    return json.loads(path.read_text())

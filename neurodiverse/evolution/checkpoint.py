@@ -314,6 +314,8 @@ def _spell_settings(settings: Settings) -> dict[str, str]:
         "refine": _spell(settings.refine),
         "functions": _spell(space.pool.functions.activations + space.pool.functions.outputs),
     }
+    if settings.condition.has_functions:
+        spelled["condition"] = repr(settings.condition)
     if settings.strategy is not genetic:
         spelled["strategy"] = _spell(settings.strategy)
     if space.recurrent:

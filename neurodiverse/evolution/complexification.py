@@ -38,7 +38,7 @@ _MOST_TRIALS, _TRIAL_GAIN = 5, 0.2  # on one inference, and the gain that earns 
 _AFRESH = 0.5  # the chance of growing a new network, which may escape the best one's basin
 # The gain that a round must bring, and how many may fail in a row.
 _PROBED_GAIN, _PROBED_FAILURES, _TABLE_GAIN, _TABLE_FAILURES = 0.1, 3, 0.02, 2
-_CLEAR_GAIN, _GAIN = 0.5, 0.1  # of the first rounds together, and of later ones
+_GAIN, _CLEAR_GAIN = 0.1, 4.0  # that makes a series of rounds pay, as a share of the error left
 _RESOLUTION = 1e-6  # of the first networks' error; trials in float32 get no closer
 _RESTING = 3  # the factor on the generations of rest, after each time that trials did not pay
 
@@ -54,7 +54,7 @@ class Complexifier(Component):
     Attributes
     ----------
     table : Dataset or None
-        What the latest trials were held on. It is not in `state`, so that no checkpoint has rows.
+        What the latest trials were held on. It is not in `state`, which a checkpoint stores.
     """
 
     def __init__(self, traits: Traits, condition: Condition) -> None:
@@ -81,6 +81,11 @@ class Complexifier(Component):
         """Whether the next batch must note the rows that the loss gives a network."""
         return bool(self.n_waiting and self.state["is_probing"])
 
+    @property
+    def fits_noise(self) -> bool:
+        """Whether the waiting networks are scored only to be counted, and must not be kept."""
+        return bool(self.n_waiting and self.state["fits_noise"])
+
     def can_explain(self, run: Result) -> bool:
         """Tell whether a run's errors have proved to be of the kind that has residuals."""
         is_plain = run.errors.ndim == 1 and run.descriptors is None
@@ -88,11 +93,14 @@ class Complexifier(Component):
         has_rows = self._traits.table is not None or run.input_units is not None
         return is_plain and is_exact and has_rows
 
-    def begin(self, run: Result, continues: bool = True) -> None:
-        """Start the rounds, unless it is resting: from the best network, or else a linear one."""
+    def is_resting(self, run: Result) -> bool:
+        """Tell whether trials have lately not paid, or have nothing left to gain."""
         state = self.state
-        if state["n_starts"] and (run.generation < state["wake"] or self._is_exact(run)):
-            return
+        return bool(state["n_starts"] and (run.generation < state["wake"] or self._is_exact(run)))
+
+    def begin(self, run: Result, continues: bool = True) -> None:
+        """Start the rounds: from the best network, or else a linear one."""
+        state = self.state
         if not state["n_starts"]:
             n_pairs = len(Pool.full(run.pool.functions))
             credit = np.zeros(n_pairs) if run.signature is None else run.signature.joint.flatten()
@@ -103,7 +111,7 @@ class Complexifier(Component):
             state.update(network=run.population[:1], error=run.error)
         else:
             state.update(network=run.population.like(linear_genes(run.space)), error=np.inf)
-        state.setdefault("first_error", float(np.median(run.errors)))
+        state.setdefault("first_error", run.error)
         state.update(n_starts=state["n_starts"] + 1, failures=0, error_before=run.error)
         self._start_round(run)
 
@@ -120,19 +128,21 @@ class Complexifier(Component):
         if self.n_waiting:
             return False
         networks, errors = state.pop("queue"), state.pop("errors")
-        if not state["is_probing"]:
-            self._judge(run, networks, errors)
-        elif self._infer(run, networks, errors, inputs):
+        if state["is_probing"] and self._infer(run, networks, errors, inputs):
             return False
-        else:
+        if state["is_probing"] or state["fits_noise"]:
             state["failures"] += 1
+        else:
+            self._judge(run, networks, errors)
         patience = _TABLE_FAILURES if self._traits.table else _PROBED_FAILURES
         if state["failures"] < patience and not self._is_exact(run):
             self._start_round(run)
             return False
-        # A first network that is only a little better than random ones is no place to stay.
-        gain = _GAIN if state["n_starts"] > 1 else _CLEAR_GAIN
+        # Even a wrong model of the loss beats random networks, so the first must show more.
+        gain = _GAIN if state["n_starts"] > 1 or self._traits.table else _CLEAR_GAIN
         has_paid = state["error_before"] - state["error"] > gain * abs(state["error"])
+        if not has_paid:  # the model of the loss may be wrong, and must not mislead later rounds
+            state.update(probe_size=_FIRST_PROBE, equations={})
         state["rest"] = 0 if has_paid else max(1, _RESTING * state["rest"])
         state["wake"] = run.generation + 2 + state["rest"]
         return bool(has_paid)
@@ -147,6 +157,8 @@ class Complexifier(Component):
             self.table = self._traits.table(space.scaling)
             trial = self._grow(run, network, self.table, 1)[-1]
             self._enqueue(run, [trial.networks])  # all, so that each fit counts as an evaluation
+            # Gradients would fit a small table's noise far more readily than lineages do.
+            state["fits_noise"] = not (trial.is_significant or self._traits.decay)
             return
         signals = normal_signals(np.asarray(run.input_units), rng)
         if network.active.all():
@@ -214,4 +226,4 @@ class Complexifier(Component):
 
     def _enqueue(self, run: Result, parts: list[Genes], is_probing: bool = False) -> None:
         queue = run.population.like(join_genes(parts, recurrent=False))
-        self.state.update(queue=queue, errors=np.zeros(0), is_probing=is_probing)
+        self.state.update(queue=queue, errors=np.zeros(0), is_probing=is_probing, fits_noise=False)

@@ -1,8 +1,11 @@
 """Conditions: the pool that a run starts with, and in what order and when it grows."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
+from numbers import Real
 from types import MappingProxyType
 from typing import Any
 
@@ -14,6 +17,7 @@ from neurodiverse.evolution.pool import Pair, Pool
 from neurodiverse.evolution.signature import Signature
 from neurodiverse.evolution.space import SearchSpace
 from neurodiverse.functions import FunctionSet
+from neurodiverse.storage import digest
 
 _RADIAL_PAIRS = (("euclidean", "gaussian"), ("euclidean", "gaussian_ii"))
 # What probes and first networks are made of, before any trial has been held.
@@ -135,14 +139,13 @@ class Condition:
             )
 
     def __repr__(self) -> str:
-        # A function's own repr holds an address, and a study's folder must know it again.
-        texts = {
-            name: getattr(value, "__name__", type(value).__name__)
-            if callable(value)
-            else repr(value)
-            for name, value in vars(self).items()
-        }
-        return f"Condition({', '.join(map('='.join, texts.items()))})"
+        settings = (f"{name}={_spell(value)}" for name, value in vars(self).items())
+        return f"Condition({', '.join(settings)})"
+
+    @property
+    def has_functions(self) -> bool:
+        """Whether the order or the trigger is a function of the user's."""
+        return callable(self.order) or callable(self.trigger)
 
     @property
     def needs_signature(self) -> bool:
@@ -194,7 +197,7 @@ class Condition:
     def grow(self, pool: Pool, signature: Signature | None, rng: np.random.Generator) -> Pool:
         """Return the pool after one step of complexification.
 
-        Where no trials can be held, the order "evidence" follows the signature's likelihood.
+        Where no trials can be held, or while they do not pay, the order "evidence" follows the signature's likelihood.
         """
         if pool.is_full:
             return pool
@@ -215,6 +218,21 @@ class Condition:
         if signature is None:
             raise ValueError(f"{self} needs a signature.")
         return signature
+
+
+def _spell(value: Any) -> str:
+    """Spell a setting so that a folder or a checkpoint knows it again, and so with no address."""
+    if isinstance(value, partial):
+        return f"{_spell(value.func)}({_plain([*value.args, *value.keywords.values()])})"
+    if inspect.isfunction(value):
+        code, outer = value.__code__, inspect.getclosurevars(value)
+        known = [*code.co_consts, *(value.__defaults__ or ()), *outer.nonlocals.values()]
+        return f"{value.__name__}#{digest(code.co_code.hex() + _plain(known))[:6]}"
+    return getattr(value, "__name__", type(value).__name__) if callable(value) else repr(value)
+
+
+def _plain(values: list[Any]) -> str:
+    return ", ".join(repr(one) for one in values if isinstance(one, str | Real | tuple))
 
 
 def _as_pairs(name: str, items: Any) -> tuple[Pair, ...]:

@@ -262,8 +262,9 @@ class SearchCore:
         condition, run = self._settings.condition, self.result
         if not condition.is_due(run.pool, run.logbook):
             return
-        if self.complexifier and condition.order == "evidence":
-            self.complexifier.begin(run)
+        trials = self.complexifier
+        if trials and condition.order == "evidence" and not trials.is_resting(run):
+            trials.begin(run)
         else:
             self._use_pool(condition.grow(run.pool, run.signature, run.rng))
 
@@ -319,7 +320,8 @@ class SearchCore:
             seen.is_noisy, seen.is_relative = is_noisy, is_relative
             archive, emitters = self._choose_parts(seen)
         # Nothing changes until a user's strategy and operators have had their chance to fail.
-        kept = archive.add(members, asked.view(0, n), run.rng)
+        is_dropped = self.complexifier is not None and self.complexifier.fits_noise
+        kept = members if is_dropped else archive.add(members, asked.view(0, n), run.rng)
         if is_new:
             self._archive, self._emitters = archive, emitters
             self._progress.state["chosen_after"] = len(run.logbook)

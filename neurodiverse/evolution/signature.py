@@ -42,7 +42,8 @@ class Signature:
     n_evaluations : int
         How many networks were scored.
     support : array of shape (n_activations, n_outputs), or None
-        How sure `fit_signature` is: the share of its independent repeats that chose each pair.
+        How sure `fit_signature` is: the share of its repeats in which each pair was chosen, and
+        gained more than it could have on noise. A single repeat gives None.
     networks : Population or None
         The networks of those repeats, best first, from which a search can start. Files leave them
         out.

@@ -53,7 +53,8 @@ def fit_signature(
 
     Every pair is fitted to the residuals of a growing network: a table's own, or those that probes
     infer of an `Objective`. Control, noise and recurrence leave no residuals, so small lineages
-    race instead. The associated error is then a pair's error after the race's first round.
+    race instead. Only pairs with the first activation or the first output take part in that, and
+    the associated error is a pair's error after the first round.
 
     Parameters
     ----------
@@ -122,7 +123,8 @@ def _summarise(repeats: list[_Repeat], space: SearchSpace, n_scored: int) -> Sig
     errors = np.fmin.reduce([one.errors for one in repeats])
     n_evaluations = n_scored + sum(one.n_fitted for one in repeats)
     signature = fitted_signature(space.pool.functions, credit.sum(axis=0), errors, n_evaluations)
-    return replace(signature, support=(credit > 0).mean(axis=0).reshape(signature.joint.shape))
+    support = (credit > 0).mean(axis=0).reshape(signature.joint.shape)
+    return replace(signature, support=support if len(repeats) > 1 else None)
 
 
 def _repeat(settings: Settings, evaluator: Evaluator) -> _Repeat:
@@ -151,7 +153,7 @@ def _explain(table: Dataset, decay: float, space: SearchSpace, rng: np.random.Ge
 
     while not network.active.all():
         trial = hold()
-        if pairs and error - trial.errors[0] < _LEAST_GAIN * first:
+        if pairs and not (trial.is_significant and error - trial.errors[0] > _LEAST_GAIN * first):
             break
         network, error, pairs[trial.slot] = trial.winner, trial.errors[0], trial.pairs[0]
     # A first neuron is a compromise among all terms. Beside the others it shows what it is.
@@ -163,7 +165,7 @@ def _explain(table: Dataset, decay: float, space: SearchSpace, rng: np.random.Ge
         if trials.score(trial.errors[0], trial.pairs[0]) < trials.score(error, pair):
             network, error, pair, slot = trial.winner, trial.errors[0], trial.pairs[0], trial.slot
         pairs[slot] = pair
-        credit[pair] += max(trial.before - error, 0) / first
+        credit[pair] += trial.is_significant * max(trial.before - error, 0) / first
     # A repeat that found the truth, with a low error and few neurons, outweighs the rest.
     credit *= (first / (error + trials.tolerance) / _NEURON_COST ** len(pairs)) ** 2
     n_fitted = sum(len(trial.errors) for trial in held)

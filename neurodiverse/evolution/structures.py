@@ -295,4 +295,7 @@ def draw_neurons(
     genes.gain[:] = spread * rng.choice([-1, 1], (n, 1)) / values.std(1, keepdims=True).clip(0.05)
     genes.bias[:] = -genes.gain * np.where(chance[6] < 0.5, at_anchor, values[:, :1])
     genes.output[:, 0] = output
+    # Anchors may be rows of a user's data, so only those parts stay that a neuron reads.
+    genes.weight[:] *= genes.linked
+    genes.centre[:] *= genes.linked & ACTIVATIONS.reads_extra[activation, None, None]
     return genes

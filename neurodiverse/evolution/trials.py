@@ -28,6 +28,7 @@ from neurodiverse.network import (
     Floats,
     Genes,
     Indices,
+    live_links,
     mean_losses,
     refine_genes,
 )
@@ -40,11 +41,14 @@ from neurodiverse.problems import WORST
 # Neurons are drawn for all pairs alike, and more by the pairs' record.
 _FAIR_DRAWS, _FEWEST_DRAWS, _FURTHER_DRAWS = 420, 3, 300
 _N_FITTED, _N_LEADERS = 32, 6
+_USUAL_LINKS = 1000  # larger networks have fewer copies fitted
 # For the drawn neurons, the fitted networks and the winner.
 _FEW_ROWS, _SOME_ROWS, _MANY_ROWS = 128, 256, 2048
 _FIRST_STEPS, _LEADER_STEPS, _WINNER_STEPS = 12, 40, 100
 _LEAST_DECAY = 1e-7  # keeps weights that nothing determines from drifting off
 _NEEDED = 0.15, 0.5  # of a neuron's strongest link
+# Twice the log-likelihood that the best of so many neurons can gain on pure noise.
+_CHANCE_GAIN, _CHANCE_GAIN_OF_A_NUMBER = 12, 3
 _EXTRA_COST = 1.1  # the factor on a pair's error for each further kind of number that it has
 
 type Links = NDArray[np.bool_]
@@ -58,6 +62,7 @@ class Trial(NamedTuple):
     errors: Errors
     parent: Genes  # without that neuron
     before: float  # its error
+    is_significant: bool = True  # whether the winner gains more than a fit to noise would
 
     @property
     def slot(self) -> int:
@@ -110,6 +115,8 @@ class Trials:
         )
         variance = float(np.nanvar(self._some.target_matrix(), dtype=np.float64))
         self._decay = max(decay, _LEAST_DECAY * min(variance, 1))
+        n_links = (space.n_inputs + space.max_hidden) * (space.n_outputs + 1)
+        self._n_fitted = int(np.clip(_N_FITTED * _USUAL_LINKS / n_links, _N_LEADERS, _N_FITTED))
         self._n_rounds = 2 + is_thorough
         self._signals = self._few.inputs.astype(np.float32)
         self._pairs = pair_numbers(Pool.full(space.pool.functions).pairs)
@@ -132,8 +139,8 @@ class Trials:
         A full network gives up a neuron that it can spare. Pairs with more `credit`, which has
         an item for each, get more than their fair share of draws.
         """
-        parent = network.map(np.copy)
-        if replaced is not None or parent.active.all():
+        parent, is_exchange = network.map(np.copy), replaced is None and network.active.all()
+        if is_exchange or replaced is not None:
             parent = without_neuron(parent, self._signals, self._rng, replaced)
         before, slot = self.refine(parent), int(parent.active[0].argmin())
         residuals, rounds, links = self._residuals(parent), list[Trial](), None
@@ -152,8 +159,15 @@ class Trials:
         pairs, errors = (np.concatenate([one[i] for one in rounds]) for i in (1, 2))
         order = self.score(errors, pairs).argsort(kind="stable")
         networks = networks.map(itemgetter(order))
-        self._fit(networks, self._many, _WINNER_STEPS, np.arange(1))
-        return Trial(networks, pairs[order], errors[order], parent, before)
+        least = self._fit(networks, self._many, _WINNER_STEPS, np.arange(1))[0]
+        rival = (network if is_exchange else parent).map(np.copy)
+        error = self._fit(rival, self._many, 0 if is_exchange else _WINNER_STEPS)[0]
+        evidence = self._many.target_matrix().size * np.log((error + 1e-30) / (least + 1e-30))
+        # After an exchange, all the other weights have had their chance to fit noise too.
+        n_numbers = networks.linked[0, slot].sum() + self._space.n_outputs + 2
+        n_numbers += is_exchange * live_links(parent).sum() // 2
+        is_significant = evidence > _CHANCE_GAIN + _CHANCE_GAIN_OF_A_NUMBER * n_numbers
+        return Trial(networks, pairs[order], errors[order], parent, before, bool(is_significant))
 
     def _residuals(self, network: Genes) -> Floats:
         table, n_outputs = self._few, self._space.n_outputs
@@ -174,7 +188,7 @@ class Trials:
         weights = products / np.square(candidates.sizes)[:, None]
         gains = np.vecdot(products, weights)
         best = np.lexsort((-gains, pairs))[counts.cumsum() - counts]
-        best = best[np.argsort(-gains[best])[:_N_FITTED]]
+        best = best[np.argsort(-gains[best])[: self._n_fitted]]
         return candidates.added(weights[best], best), pairs[best]
 
     def _needed_links(self, networks: Genes, slot: int) -> Links:
@@ -182,7 +196,7 @@ class Trials:
         n_inputs = self._space.n_inputs
         sources = np.r_[:n_inputs, n_inputs + np.flatnonzero(networks.active[0, :slot])]
         values = neuron_values(networks.map(itemgetter(slice(1))), self._signals[None])[0]
-        deviations = np.r_[self._signals.std(axis=0), values.std(axis=0)][sources]
+        deviations = np.r_[self._signals.std(axis=0, dtype=float), values.std(axis=0)][sources]
         use = np.abs(networks.weight * networks.linked)[:, slot, sources] * deviations
         return np.concatenate([use >= share * use.max(axis=1, keepdims=True) for share in _NEEDED])
 

@@ -453,7 +453,7 @@ def _store_parameter(name: str, value: Any) -> Any:
         return None
     if isinstance(value, Condition):
         require(
-            not (callable(value.order) or callable(value.trigger)),
+            not value.has_functions,
             "the condition holds a function, which a file cannot. Pickle the model, or first call "
             "set_params(condition='All'), which leaves it as it was fitted",
         )
