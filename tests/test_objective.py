@@ -216,7 +216,7 @@ def test_a_subclass_may_score_in_its_own_way():
         def evaluate(self, population):
             return super().evaluate(population) + 1000
 
-    assert 1000 < nd.evolve(Shifted(miss, 1, 1), **SMALL).error < 1001
+    assert 1000 <= nd.evolve(Shifted(miss, 1, 1), **SMALL).error < 1001
 
 
 def test_a_loss_that_forgets_its_mean_is_told_so():

@@ -104,7 +104,7 @@ def test_the_front_of_two_objectives(problem):
 def test_the_signature_of_a_model_or_a_run(problem):
     model = classifier()
     signature = nd.sample_signature(problem, n_networks=100, n_trials=5, random_state=0)
-    result = nd.evolve(problem, signature=signature, generations=0, random_state=0)
+    result = nd.evolve(problem, condition="JSI", signature=signature, generations=0, random_state=0)
     for thing, expected in ((model, model.signature_), (result, signature)):
         np.testing.assert_array_equal(
             nd.plot_signature(thing).images[0].get_array(), expected.joint

@@ -66,7 +66,8 @@ def test_any_units_are_learned(x_unit, x_origin, y_unit, y_origin):
     X, y = Z * x_unit + x_origin, (Z[:, :1] * Z[:, 1:] + Z[:, :1]) * y_unit + y_origin
     goal = 0.01 * y.var()
     result = nd.evolve(nd.Supervised(X, y), generations=500, target_error=goal, random_state=0)
-    assert result.logbook[-2]["error"] > goal >= result.error
+    *earlier, last = result.logbook.select("error")
+    assert min(earlier, default=np.inf) > goal >= last
     assert result.error == pytest.approx(mse(result.best, X, y), rel=1e-3, abs=0)
 
 

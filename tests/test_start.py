@@ -13,7 +13,7 @@ X = np.random.default_rng(0).normal(size=(60, 3))
 
 @pytest.fixture(scope="module")
 def earlier(problem):
-    return nd.evolve(problem, generations=30, max_hidden=3, random_state=1)
+    return nd.evolve(problem, condition="All", generations=30, max_hidden=3, random_state=1)
 
 
 def reloaded(model, folder):

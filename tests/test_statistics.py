@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from neurodiverse.study.statistics import (
     holm,
     judge_findings,
     margin,
+    mean_ranks,
     paired_p_value,
     with_convergence,
 )
@@ -87,3 +90,14 @@ def test_a_finding_is_judged_either_way(jsi, verdict, evidence):
     [finding] = judge_findings({"xor": analyse(runs, load_dataset("xor"), Design.of())})
     assert finding[:3] == ("JSI beats DSI", "xor", verdict)
     assert evidence in finding[3]
+
+
+def test_mean_ranks_share_ties_and_prefer_high_rewards():
+    def analysis(is_control, measure, results, evaluations):
+        summary = pd.DataFrame({measure: results, "evaluations": evaluations}, ["a", "b", "c"])
+        return SimpleNamespace(is_control=is_control, summary=summary)
+
+    table = analysis(False, "test_mse", [1e-9, 0, 0.5], [30, 10, 20])
+    control = analysis(True, "test_reward", [5, -1, 9], [1, 2, 3])
+    ranks = mean_ranks([table, control])
+    assert ranks.to_numpy().T.tolist() == [[1.75, 2.25, 2], [2, 1.5, 2.5]]

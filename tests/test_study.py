@@ -66,13 +66,14 @@ def test_every_data_set_under_every_condition(tmp_path, capsys, monkeypatch, wri
     monkeypatch.setattr(trial, "sample_signature", small_signature)
     assert study(tmp_path, "--runs", 2, "--strategy", "genetic") == 0  # the quicker one
     runs = results(tmp_path)
-    assert runs.groupby(["dataset", "condition"]).size().tolist() == [2] * 50
+    assert runs.groupby(["dataset", "condition"]).size().tolist() == [2] * 55
     means = runs.groupby("dataset")[["train_mse", "baseline_mse"]].mean()
     assert (means["train_mse"] < 0.7 * means["baseline_mse"]).all()
     [all_row] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("All")]
     assert [cell for cell in all_row.split() if "(" in cell] == ["(0.135)", "(0.071)", "(0.195)"]
     report = (tmp_path / "report.md").read_text(encoding="utf-8")
     assert "JSI converges best overall" in report
+    assert "mean rank over the data sets" in report
     assert "in brackets, the thesis's" in report
     assert "nan" not in report
     for chart in ("error", "convergence", "accuracy", "learning", "activations", "outputs"):
@@ -130,6 +131,12 @@ def test_a_folder_of_format_1_opens(tmp_path, monkeypatch, write_charts):
     assert (out / "settings.json").read_bytes() == (
         DATA / "study-format-1/settings.json"
     ).read_bytes()
+
+
+def test_a_folder_from_before_adaptive_keeps_its_ten_conditions(tmp_path):
+    ten, settings = list(nd.CONDITIONS)[:10], {"n_runs": 1, "generations": 1, "out": tmp_path}
+    nd.run_study("xor", ten, signature_size=(10, 2), **settings)
+    assert nd.run_study("xor", signature_size=(10, 2), **settings).runs["condition"].tolist() == ten
 
 
 @pytest.mark.parametrize(("version", "strategy"), [(1, "genetic"), (2, "lineages")])

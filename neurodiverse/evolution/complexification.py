@@ -67,7 +67,8 @@ class Complexifier(Component):
     @staticmethod
     def suits(space: SearchSpace, traits: Traits) -> bool:
         """Tell whether a problem may have residuals, and networks a place for what fits them."""
-        is_static = not (space.recurrent or traits.step_budget or traits.relative is True)
+        is_noisy = traits.step_budget or (traits.black_box and traits.black_box.noisy)
+        is_static = not (space.recurrent or is_noisy or traits.relative is True)
         return is_static and space.max_hidden > 0 and has_linear_outputs(linear_genes(space))
 
     @property

@@ -197,7 +197,8 @@ class Condition:
     def grow(self, pool: Pool, signature: Signature | None, rng: np.random.Generator) -> Pool:
         """Return the pool after one step of complexification.
 
-        Where no trials can be held, or while they do not pay, the order "evidence" follows the signature's likelihood.
+        Where no trials can be held, or while they do not pay, the order "evidence" follows the
+        signature's likelihood.
         """
         if pool.is_full:
             return pool
