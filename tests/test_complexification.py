@@ -188,3 +188,13 @@ def test_the_pool_grows_even_if_probes_show_nothing():
     flat = objective(lambda population: 0 * squared(population))
     with np.errstate(invalid="ignore"):
         assert nd.evolve(flat, generations=50, population_size=60, random_state=0).pool.is_full
+
+
+def test_lineages_go_first_if_the_inputs_depend_on_the_network():
+    def loss(network):
+        first = np.nan_to_num(network.predict(X[:20])).clip(-2, 2)
+        return np.square(network.predict(X[:20] + first)[:, 0] - Y[:20]).mean()
+
+    result = nd.evolve(nd.Objective(loss, 4, 1), generations=0, random_state=0)
+    assert result.pool.is_full
+    assert result.signature is None

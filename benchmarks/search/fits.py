@@ -87,6 +87,7 @@ TUNED = {
     "two outputs": _fit(lambda x, y: (x * np.cos(y), x * np.sin(y)), _squared, 0.03),
     "steering": _steer(lambda place, speed: 4 * np.sin(2 * place), 0.423),
     "steering with drag": _steer(lambda place, speed: place * speed + np.abs(place), 0.388),
+    "steering on a slope": _steer(lambda place, speed: place**2 - speed**3 / 2, 0.366),
 }
 HELD_OUT = {
     "ridge": _fit(lambda x, y, z: np.exp(-((x + y) ** 2)) + z / 4, _squared, 0.01),
@@ -96,5 +97,7 @@ HELD_OUT = {
     ),
     "absolute error, 1,000 rows": _fit(lambda x, y: np.sqrt(1 + x**2) * y, _absolute, 0.1, 1000),
     "log loss of a saddle": _fit(lambda x, y, z, u: x * z + y / 2, _logistic, 0.15),
-    "steering on a slope": _steer(lambda place, speed: place**2 - speed**3 / 2, 0.366),
+    "steering with friction": _steer(
+        lambda place, speed: place**3 / 2 - 2 * np.tanh(4 * speed), 0.4154
+    ),
 }

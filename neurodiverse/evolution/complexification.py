@@ -30,7 +30,7 @@ from neurodiverse.network.genes import join_genes
 from neurodiverse.network.scaling import Doubles
 from neurodiverse.problems import Traits
 
-_N_PROBES, _SHIFT = 24, 0.5
+_N_PROBES, _SHIFT = 24, 0.5  # the second is a probe's constant part, as a share of its size
 _FIRST_PROBE, _PROBE_SHARE = 0.3, 0.3  # their size; later it is a share of the residuals'
 _WIDENING, _FASTEST_WIDENING, _PROBE_SIZES = 4, 10, (1e-6, 1e4)
 _DAMPING = 0.5  # of inferred residuals, after each round that failed
@@ -106,6 +106,8 @@ class Complexifier(Component):
             n_pairs = len(Pool.full(run.pool.functions))
             credit = np.zeros(n_pairs) if run.signature is None else run.signature.joint.flatten()
             state.update(credit=credit, unexplained=np.full(n_pairs, np.nan))
+            if not (continues or self._traits.table):
+                state["first_units"] = run.input_units
         elif self._traits.table:
             continues = run.rng.random() >= _AFRESH
         if continues and has_linear_outputs(run.best.genes):
@@ -129,6 +131,10 @@ class Complexifier(Component):
         if self.n_waiting:
             return False
         networks, errors = state.pop("queue"), state.pop("errors")
+        if self._is_closed_loop(run):
+            # A poor network meets other inputs than a good one would, so lineages go first.
+            self._admit(run, Pool.full(run.pool.functions).pairs)
+            return False
         if state["is_probing"] and self._infer(run, networks, errors, inputs):
             return False
         if state["is_probing"] or state["fits_noise"]:
@@ -147,6 +153,11 @@ class Complexifier(Component):
         state["rest"] = 0 if has_paid else max(1, _RESTING * state["rest"])
         state["wake"] = run.generation + 2 + state["rest"]
         return bool(has_paid)
+
+    def _is_closed_loop(self, run: Result) -> bool:
+        """Tell whether the very first network met other inputs than the best one does."""
+        first = self.state.pop("first_units", None)
+        return first is not None and not np.array_equal(first, run.input_units)
 
     def _is_exact(self, run: Result) -> bool:
         return bool(0 <= run.error <= _RESOLUTION * self.state["first_error"])
