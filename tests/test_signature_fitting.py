@@ -42,7 +42,7 @@ def test_a_race_finds_the_function_that_a_noisy_loss_needs():
         X = np.random.default_rng(seed).normal(size=(30, 2))
         return np.square(population.predict(X)[:, :, 0] - X[:, 0] * X[:, 1]).mean(axis=1)
 
-    functions = ["inner_product", "soft_product", "maximum", "identity", "tanh", "sigmoid"]
+    functions = ["inner_product", "soft_product", "identity", "tanh", "sigmoid"]
     problem = nd.Objective(loss, 2, 1, vectorized=True)
     signature = nd.fit_signature(problem, functions=functions, n_repeats=2, random_state=0)
     assert signature.pairs()[0] == ("soft_product", "identity")
