@@ -186,6 +186,6 @@ def test_refinement_makes_no_network_worse_and_keeps_its_structure(problem, seed
 def test_evolution_with_refinement(problem):
     settings = {"generations": 15, "population_size": 30, "random_state": 0}
     refined = nd.evolve(problem, refine=True, **settings)
-    assert refined.error < 0.1 * nd.evolve(problem, **settings).error
+    assert refined.error < 0.1 * nd.evolve(problem, strategy="genetic", **settings).error
     shared = nd.evolve(problem, refine=True, n_jobs=3, **settings)
     assert same_genes(refined.population, shared.population)

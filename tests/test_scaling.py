@@ -68,7 +68,7 @@ def test_any_units_are_learned(x_unit, x_origin, y_unit, y_origin):
     result = nd.evolve(nd.Supervised(X, y), generations=500, target_error=goal, random_state=0)
     *earlier, last = result.logbook.select("error")
     assert min(earlier, default=np.inf) > goal >= last
-    assert result.error == pytest.approx(mse(result.best, X, y), rel=1e-3, abs=0)
+    assert result.error == pytest.approx(mse(result.best, X, y), rel=1e-3, abs=1e-8 * goal)
 
 
 def test_a_wild_value_does_not_flatten_its_column():

@@ -157,7 +157,7 @@ class Complexifier(Component):
     def _is_closed_loop(self, run: Result) -> bool:
         """Tell whether the very first network met other inputs than the best one does."""
         first = self.state.pop("first_units", None)
-        return first is not None and not np.array_equal(first, run.input_units)
+        return first is not None and bool((first != run.input_units).any())
 
     def _is_exact(self, run: Result) -> bool:
         return bool(0 <= run.error <= _RESOLUTION * self.state["first_error"])
