@@ -2,40 +2,23 @@
 
 import argparse
 import pickle
-import time
-import warnings
 from pathlib import Path
 
 import joblib
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from benchmarks.accuracy.models import ABLATIONS, CONTESTANTS
+from benchmarks.accuracy.models import ABLATIONS, CONTESTANTS, fit_and_test
 from benchmarks.accuracy.report import draw_chart, write_tables
 from benchmarks.accuracy.tables import Table, load_tables
-from neurodiverse.estimators.ensemble import compile_kernels
-from neurodiverse.network.losses import LOG_LOSS, SQUARED_ERROR
 
 
 def measure(table: Table, name: str, train: np.ndarray, test: np.ndarray) -> dict[str, object]:
     """Fit one model on one fold, with one thread; return its error, time and pickled size."""
     model = (CONTESTANTS | ABLATIONS)[name](table.is_classes)
-    compile_kernels(LOG_LOSS if table.is_classes else SQUARED_ERROR)
-    with (
-        threadpool_limits(1),
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-    ):
-        start = time.perf_counter()
-        model.fit(table.X[train], table.y[train])
-        seconds = time.perf_counter() - start
-        if table.is_classes:
-            misses = model.predict_proba(table.X[test]) - np.eye(table.y.max() + 1)[table.y[test]]
-        else:
-            misses = model.predict(table.X[test]).ravel() - table.y[test]
-    measures = {"error": np.mean(misses**2), "seconds": seconds, "bytes": len(pickle.dumps(model))}
+    rows = ((table.X[part], table.y[part]) for part in (train, test))
+    measures = fit_and_test(model, table.is_classes, *rows) | {"bytes": len(pickle.dumps(model))}
     return {"table": table.name, "model": name, **measures}
 
 

@@ -1,5 +1,6 @@
-"""The contestants, each made by a function of whether the target is classes."""
+"""The contestants, each made by a function of whether the target is classes, and their test."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
@@ -9,14 +10,36 @@ from catboost import CatBoostClassifier, CatBoostRegressor
 from sklearn import ensemble, linear_model, neural_network, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 import neurodiverse as nd
 from neurodiverse.estimators.schedule import Growth
+from neurodiverse.jit import CLOCK
 
 OURS = "neurodiverse"
 Maker = Callable[[bool], Any]
+
+
+def fit_and_test(
+    model: Any, is_classes: bool, training: tuple[Any, Any], test: tuple[Any, Any]
+) -> dict[str, float]:
+    """Fit a model with one thread. Return its test error, and its seconds without compiling."""
+    X, y = test
+    with (
+        threadpool_limits(1),
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+    ):
+        start = CLOCK.now()
+        model.fit(*training)
+        seconds = CLOCK.now() - start
+        if is_classes:
+            misses = (shares := model.predict_proba(X)) - np.eye(shares.shape[1])[y]
+        else:
+            misses = model.predict(X).ravel() - y
+    return {"error": np.mean(misses**2), "seconds": seconds}
 
 
 def _either(classifier: Any, regressor: Any, **settings: Any) -> Maker:
