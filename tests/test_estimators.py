@@ -333,3 +333,10 @@ def test_a_name_in_place_of_the_targets_is_explained():
 def test_dicts_in_place_of_a_table_are_explained(rows):
     with pytest.raises(ValueError, match=r"pass pandas\.DataFrame"):
         nd.DiverseRegressor().fit(rows, [1, 2])
+
+
+def test_log_probabilities_are_those_of_predict_proba(rng):
+    X = rng.normal(size=(60, 2))
+    model = nd.DiverseClassifier(effort=0.05, n_members=1, formulas=False, random_state=0)
+    logs = model.fit(X, X[:, 0] > 0).predict_log_proba(X)
+    np.testing.assert_allclose(np.exp(logs), model.predict_proba(X))

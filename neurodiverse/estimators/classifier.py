@@ -167,6 +167,20 @@ class DiverseClassifier(ClassifierMixin, DiverseEstimator):
         )
         return np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
 
+    def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
+        """Return the logarithm of `predict_proba`, which is -inf where that rounds to 0.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_rows, n_features_in_)
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+        """
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the likeliest class of each row.
 
