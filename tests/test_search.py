@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import neurodiverse as nd
@@ -317,6 +317,7 @@ def test_errors_that_need_the_genetic_strategy_get_a_whole_first_generation(loss
 
 
 @given(st.integers(0, 2), st.booleans(), st.booleans(), st.integers(0, 1000))
+@example(2, False, True, 295)
 def test_networks_may_have_no_hidden_neuron(max_hidden, recurrent, acts, seed):
     problem = nd.Objective(lambda p: miss(p) + p.n_hidden, 1, 1, vectorized=True)
     problem.outputs_are_actions = acts

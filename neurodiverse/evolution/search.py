@@ -281,7 +281,10 @@ class SearchCore:
             self.complexifier = None
             self._use_pool(run.pool)
         elif self.complexifier and is_first and settings.condition.start == "fitted":
-            self.complexifier.begin(run, continues=settings.start is not None)
+            if run.space.min_hidden or settings.traits.table:
+                self.complexifier.begin(run, continues=settings.start is not None)
+            else:  # trials always add a neuron, and this loss may prefer none
+                self._use_pool(Pool.full(run.pool.functions))
         self._progress.state["has_complexifier"] = self.complexifier is not None
 
     def _add(self, scores: Scores) -> int:
