@@ -228,13 +228,10 @@ class Checkpoint:
         if not self.settings.has_own_strategy and "strategy" not in snapshot.settings:
             self.settings = replace(self.settings, strategy=genetic)
             self._spelled.pop("strategy", None)
-        if not self.settings.has_own_condition and snapshot.settings.get("condition") == _spell(
-            _ALL
-        ):
-            self.settings, self._spelled["condition"] = (
-                replace(self.settings, condition=_ALL),
-                _spell(_ALL),
-            )
+        condition = snapshot.settings.get("condition")
+        if not self.settings.has_own_condition and condition == _spell(_ALL):
+            self.settings = replace(self.settings, condition=_ALL)
+            self._spelled["condition"] = _spell(_ALL)
         if snapshot.settings.get(_DATA) != self._spelled.get(_DATA):
             self._migrate(snapshot)
         if differences := _differences(snapshot.settings, self._spelled):

@@ -91,9 +91,9 @@ class Evaluator:
 
     def score(self, networks: Population, run: Result, request: Request) -> Scores:
         """Score a run's next networks, and note the best one's inputs if they are wanted."""
-        is_watched = request.wants_inputs or self._follows_units(request)
-        best = run.population[:1] if len(run.errors) else networks[:1]
-        inputs = self._watch(best, run) if is_watched else None
+        if not (request.wants_inputs or self._follows_units(request)):
+            return self._score(networks, run, request)
+        inputs = self._watch(run.population[:1] if len(run.errors) else networks[:1], run)
         return self._score(networks, run, request)._replace(inputs=inputs)
 
     def _follows_units(self, request: Request) -> bool:
